@@ -1,0 +1,3 @@
+from blindfit.cli import main
+
+main()

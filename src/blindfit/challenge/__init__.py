@@ -1,0 +1,1 @@
+"""Entering and hosting the Fusion Equilibrium Challenge."""

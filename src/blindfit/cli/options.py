@@ -1,0 +1,24 @@
+"""Arguments and options that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+Shots = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="SHOTS...", help="Shot files, folders of them, hf:// locations or config names."
+    ),
+]
+MachineOption = Annotated[
+    str | None,
+    typer.Option("--machine", metavar="NAME|FILE", help="The machine, where shots do not say."),
+]
+Jobs = Annotated[
+    int | None, typer.Option("--jobs", "-j", min=1, help="Cores to use. [default: every core]")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")
+]
+Limit = Annotated[int | None, typer.Option(min=1, help="Use only the first N shots.")]
+Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]

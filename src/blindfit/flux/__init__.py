@@ -1,0 +1,1 @@
+"""What a flux map implies: axis, X-points, boundary, shape and q."""

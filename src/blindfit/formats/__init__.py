@@ -1,0 +1,1 @@
+"""Result files: the submission layout, NetCDF, G-EQDSK and IMAS."""

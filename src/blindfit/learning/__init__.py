@@ -1,0 +1,1 @@
+"""Learned reconstructors: features, recipes, training and real-time inference."""

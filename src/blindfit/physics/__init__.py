@@ -1,0 +1,1 @@
+"""The Grad–Shafranov solver, and the fit and the simulator built on it."""

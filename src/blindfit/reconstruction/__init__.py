@@ -1,0 +1,1 @@
+"""Running any reconstructor over one shot or many."""

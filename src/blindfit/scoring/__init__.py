@@ -1,0 +1,1 @@
+"""The challenge metric, with its bootstrap intervals."""

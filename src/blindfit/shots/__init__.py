@@ -1,0 +1,1 @@
+"""Shots: reading them from every source, and aligning their signals to frames."""
