@@ -1,28 +1,39 @@
 """What a machine file holds. Units are SI, and angles are in degrees."""
 
-from typing import Annotated, Literal
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
+from pydantic import Field, PositiveFloat, model_validator
 
+from blindfit.machine.entry import Entry, Length, Name, Radius, Size
 from blindfit.runtime.arrays import MU0, Floats
+from blindfit.runtime.errors import InputError
 
-
-class Entry(BaseModel):
-    """A table of the machine file: immutable, hashable, and strict about its keys."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+FORMAT = 1
+MAX_GRID_POINTS = 513
+MAX_POINTS = 4000
+MAX_CIRCUITS = 200
+MAX_CONDUCTORS = 20_000
+MAX_PASSIVE = 2000
 
 
 class Grid(Entry):
     """The uniform grid of the flux map, which is indexed [z, r]."""
 
-    r_min: PositiveFloat
-    r_max: PositiveFloat
-    z_min: float
-    z_max: float
-    nr: Annotated[int, Field(ge=17, le=513)] = 65
-    nz: Annotated[int, Field(ge=17, le=513)] = 65
+    r_min: Radius
+    r_max: Radius
+    z_min: Length
+    z_max: Length
+    nr: Annotated[int, Field(ge=17, le=MAX_GRID_POINTS)] = 65
+    nz: Annotated[int, Field(ge=17, le=MAX_GRID_POINTS)] = 65
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if self.r_min >= self.r_max or self.z_min >= self.z_max:
+            raise ValueError("r_min must be less than r_max, and z_min less than z_max")
+        return self
 
     @property
     def r(self) -> Floats:
@@ -40,20 +51,26 @@ class Conductor(Entry):
     It carries `turns` times its circuit's current.
     """
 
-    r: PositiveFloat
-    z: float
-    width: Annotated[float, Field(ge=0)]
-    height: Annotated[float, Field(ge=0)]
+    r: Radius
+    z: Length
+    width: Size
+    height: Size
     turns: float = 1.0
     angle1: float = 0.0
     angle2: float = 0.0
+
+    @model_validator(mode="after")
+    def _check_width(self) -> Self:
+        if self.width >= 2 * self.r:
+            raise ValueError(f"a width of {self.width:g} m about r = {self.r:g} m reaches R = 0")
+        return self
 
 
 class Circuit(Entry):
     """Conductors in series, whose current is one measured signal."""
 
-    name: str
-    column: str
+    name: Name
+    column: Name = Field(default_factory=lambda entry: f"magnetics_{entry.get('name')}")
     max_current: PositiveFloat
     conductors: Annotated[tuple[Conductor, ...], Field(min_length=1)]
     geometry_from_shot: bool = True
@@ -63,17 +80,17 @@ class Circuit(Entry):
 class Passive(Conductor):
     """A ring of the structure, in which eddy currents flow."""
 
-    name: str
+    name: str = ""
     resistance: PositiveFloat
 
 
 class PlasmaCurrent(Entry):
-    column: str = "magnetics_plasma_current"
+    column: Name = "magnetics_plasma_current"
     max_current: PositiveFloat
 
 
 class ToroidalField(Entry):
-    column: str
+    column: Name = "magnetics_tf_current"
     turns: PositiveFloat
     max_current: PositiveFloat
 
@@ -83,19 +100,63 @@ class ToroidalField(Entry):
         return MU0 * self.turns / (2 * np.pi)
 
 
-class Wall(Entry):
+class Points(Entry):
+    """Points of the poloidal plane. One number stands for a coordinate that all of them share."""
+
+    r: Annotated[tuple[Radius, ...], Field(max_length=MAX_POINTS)]
+    z: Annotated[tuple[Length, ...], Field(max_length=MAX_POINTS)]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _repeat_shared(cls, entry: Any) -> Any:
+        if isinstance(entry, dict):
+            for one, other in ("rz", "zr"):
+                if isinstance(entry.get(one), int | float) and isinstance(entry.get(other), list):
+                    return {**entry, one: [entry[one]] * len(entry[other])}
+        return entry
+
+    @model_validator(mode="after")
+    def _check_pairs(self) -> Self:
+        if len(self.r) != len(self.z):
+            raise ValueError(f"r has {len(self.r)} values and z has {len(self.z)}; give as many")
+        return self
+
+
+class Wall(Points):
     """The polygon that limits the plasma."""
 
-    r: tuple[float, ...]
-    z: tuple[float, ...]
+    @model_validator(mode="after")
+    def _check_polygon(self) -> Self:
+        start = np.array(self.r) + 1j * np.array(self.z)
+        edge = np.roll(start, -1) - start
+        # side[i, j] says on which side of edge i vertex j lies.
+        side = (edge.conj()[:, None] * (start - start[:, None])).imag
+        side = np.sign(side) * (np.abs(side) > 1e-12)
+        straddles = side * np.roll(side, -1, axis=1) < 0
+        for first, second in np.argwhere(straddles & straddles.T)[:1] + 1:
+            raise ValueError(
+                f"the edges that start at points {first} and {second} cross; "
+                "list the points in order around the wall"
+            )
+        if abs((start.conj() * edge).imag.sum()) < 1e-9:
+            raise ValueError("it encloses no area; give at least three points around the plasma")
+        return self
+
+    def surrounding_grid(self) -> Grid:
+        """A grid that clears the wall by a twentieth of its size."""
+        r_margin, z_margin = float(np.ptp(self.r)) / 20, float(np.ptp(self.z)) / 20
+        return Grid(
+            r_min=round(max(min(self.r) - r_margin, min(self.r) / 2), 4),
+            r_max=round(max(self.r) + r_margin, 4),
+            z_min=round(min(self.z) - z_margin, 4),
+            z_max=round(max(self.z) + z_margin, 4),
+        )
 
 
-class ThomsonChannels(Entry):
+class ThomsonChannels(Points):
     """Where one Thomson system measures, for shots that do not say."""
 
-    name: str
-    r: tuple[float, ...]
-    z: tuple[float, ...]
+    name: Name = "core"
 
 
 class Machine(Entry):
@@ -106,13 +167,73 @@ class Machine(Entry):
     """
 
     format: Literal[1] = 1
-    name: str
-    source: str
+    name: Name
+    source: Name = Field(default_factory=lambda entry: entry.get("name"))
     flux_sign: Literal[-1, 1] = 1
+    wall: Wall
     grid: Grid
     plasma_current: PlasmaCurrent
     toroidal_field: ToroidalField
-    wall: Wall
-    circuits: Annotated[tuple[Circuit, ...], Field(min_length=1)]
-    passive: tuple[Passive, ...] = ()
+    circuits: Annotated[tuple[Circuit, ...], Field(min_length=1, max_length=MAX_CIRCUITS)]
+    passive: Annotated[tuple[Passive, ...], Field(max_length=MAX_PASSIVE)] = ()
     thomson: tuple[ThomsonChannels, ...] = ()
+
+    def __hash__(self) -> int:
+        # Machines key caches. Equality tells apart the few that share these.
+        return hash((self.name, self.grid, len(self.circuits)))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fit_grid_to_wall(cls, entry: Any) -> Any:
+        """Whatever the grid leaves unsaid is chosen to surround the wall."""
+        if not isinstance(entry, dict) or not isinstance(grid := entry.get("grid", {}), dict):
+            return entry
+        try:
+            wall = Wall.model_validate(entry.get("wall"))
+            return {**entry, "wall": wall, "grid": wall.surrounding_grid().model_dump() | grid}
+        except ValueError:
+            return entry  # The wall's own validation reports the fault.
+
+    @model_validator(mode="after")
+    def _check_whole(self) -> Self:
+        signals = (*self.circuits, self.plasma_current, self.toroidal_field)
+        _check_distinct("circuits", "name", (circuit.name for circuit in self.circuits))
+        _check_distinct("circuits", "column", (signal.column for signal in signals))
+        _check_distinct("passive", "name", (ring.name for ring in self.passive if ring.name))
+        _check_distinct("thomson", "name", (system.name for system in self.thomson))
+        if sum(len(circuit.conductors) for circuit in self.circuits) > MAX_CONDUCTORS:
+            raise ValueError(f"circuits: over {MAX_CONDUCTORS} conductors; merge neighbours")
+        for axis, wall, grid in (("R", self.wall.r, self.grid.r), ("Z", self.wall.z, self.grid.z)):
+            if min(wall) < grid[0] or max(wall) > grid[-1]:
+                raise ValueError(
+                    f"grid: it spans {axis} = {grid[0]:g} to {grid[-1]:g} m, and the wall "
+                    f"{min(wall):g} to {max(wall):g} m; widen the grid, or leave its limits out"
+                )
+        return self
+
+    def with_unmeasured(self, names: Iterable[str]) -> Self:
+        """The same machine, with the currents of these circuits left for the fit to find."""
+        wanted = {name.casefold(): name for name in names}
+        if not wanted:
+            return self
+        known = [circuit.name for circuit in self.circuits]
+        for unknown in sorted(wanted.keys() - {name.casefold() for name in known}):
+            raise InputError(
+                f"{self.name} has no circuit named {wanted[unknown]!r} to leave unmeasured. "
+                f"Choose among {', '.join(known)}."
+            )
+        circuits = tuple(
+            circuit.model_copy(update={"measured": False})
+            if circuit.name.casefold() in wanted
+            else circuit
+            for circuit in self.circuits
+        )
+        return self.model_copy(update={"circuits": circuits})
+
+
+def _check_distinct(table: str, key: str, values: Iterable[str]) -> None:
+    values = list(values)
+    counts = Counter(value.casefold() for value in values)
+    for value in values:
+        if counts[value.casefold()] > 1:
+            raise ValueError(f"{table}: two entries have the {key} {value!r}; give each its own")
