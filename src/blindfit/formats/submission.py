@@ -1,0 +1,295 @@
+"""The challenge's submission layout: `shot_0000_psirz`, `_q95` and `_betaN` for each shot in order.
+
+It is an `.npz` file, or a NetCDF-4 file with variables of the same names. Both are written and
+read one shot at a time. The reader trusts nothing: it checks each array's type and size before it
+allocates, and never unpickles.
+"""
+
+import json
+import math
+import re
+import threading
+import zipfile
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import IO, Any, NamedTuple, Self
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import ArrayLike
+
+from blindfit.formats.archive import Member, check_entries, refusing_damage, zip_entry
+from blindfit.runtime.arrays import Floats
+from blindfit.runtime.errors import InputError
+from blindfit.runtime.files import atomic_path
+
+FORMAT = 1
+SUFFIXES = ("psirz", "q95", "betaN")
+MAX_ARRAY_BYTES = 2 << 30
+MAX_FILE_BYTES = 256 << 30
+MAX_SHOTS = 1_000_000
+
+# The HDF5 library under NetCDF-4 must be used by one thread at a time.
+NETCDF_LOCK = threading.RLock()
+
+_KEY = re.compile(rf"shot_([0-9]{{4}}|[1-9][0-9]{{4,5}})_({'|'.join(SUFFIXES)})")
+_NOTE = "blindfit"
+
+
+class ShotArrays(NamedTuple):
+    """One shot's prediction: `psi` is [time, z, r]. Each array is None where it is absent."""
+
+    psi: Floats | None = None
+    q95: Floats | None = None
+    beta_n: Floats | None = None
+
+
+class Header(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+def keys_of(position: int) -> tuple[str, ...]:
+    """The keys of one shot's arrays, in the order of `ShotArrays`."""
+    return tuple(f"shot_{position:04d}_{suffix}" for suffix in SUFFIXES)
+
+
+def position_of(key: str) -> int | None:
+    """The shot that a key belongs to, or None for a key that is not of the layout."""
+    found = _KEY.fullmatch(key)
+    return int(found[1]) if found else None
+
+
+class SubmissionWriter:
+    """Takes shots in order. `count` includes the `skipped` positions."""
+
+    def __init__(self, put: Callable[[str, Floats], None]) -> None:
+        self._put = put
+        self.count = 0
+        self.skipped: list[int] = []
+
+    def add(self, psi: ArrayLike, q95: ArrayLike, beta_n: ArrayLike) -> None:
+        """Write the next shot, as float32."""
+        for key, values in zip(keys_of(self.count), (psi, q95, beta_n), strict=True):
+            self._put(key, np.ascontiguousarray(values, dtype="<f4"))
+        self.count += 1
+
+    def skip(self) -> None:
+        """Leave the next position empty, and mark the file as partial."""
+        self.skipped.append(self.count)
+        self.count += 1
+
+    @property
+    def note(self) -> str:
+        """What the file says of itself. The layout allows no other key, so this is a comment."""
+        state = {"format": FORMAT, "shots": self.count, "partial": bool(self.skipped)}
+        return json.dumps({_NOTE: state})
+
+
+@contextmanager
+def write_submission(path: Path, *, netcdf: bool = False) -> Iterator[SubmissionWriter]:
+    """Write a submission, which appears only when whole. The same arrays give the same bytes."""
+    with atomic_path(path) as draft:
+        if netcdf:
+            with _write_netcdf(draft) as writer:
+                yield writer
+        else:
+            with draft.open("wb") as stream, write_npz(stream) as writer:
+                yield writer
+
+
+@contextmanager
+def write_npz(stream: IO[bytes]) -> Iterator[SubmissionWriter]:
+    """Write an uncompressed `.npz` to a stream, which may be a member of another zip."""
+    with zipfile.ZipFile(stream, "w") as archive:
+
+        def put(key: str, values: Floats) -> None:
+            with archive.open(zip_entry(f"{key}.npy"), "w", force_zip64=True) as member:
+                npy.write_array(member, values, allow_pickle=False)
+
+        writer = SubmissionWriter(put)
+        yield writer
+        archive.comment = writer.note.encode()
+
+
+@contextmanager
+def _write_netcdf(path: Path) -> Iterator[SubmissionWriter]:
+    import netCDF4
+
+    def put(key: str, values: Floats) -> None:
+        dimensions = (f"{key.rpartition('_')[0]}_time", "z", "r")[: values.ndim]
+        with NETCDF_LOCK:
+            for name, length in zip(dimensions, values.shape, strict=True):
+                if name not in dataset.dimensions:
+                    dataset.createDimension(name, length)
+            dataset.createVariable(key, "f4", dimensions, fill_value=False)[...] = values
+
+    with NETCDF_LOCK:
+        dataset = netCDF4.Dataset(path, "w", format="NETCDF4")
+    try:
+        writer = SubmissionWriter(put)
+        yield writer
+        with NETCDF_LOCK:
+            dataset.setncattr("comment", writer.note)
+    finally:
+        with NETCDF_LOCK:
+            dataset.close()
+
+
+class Submission(ABC):
+    """An open submission. Its length counts positions, empty ones included.
+
+    `keys` lists every array in the file, and `partial` is true where its writer skipped a shot.
+    """
+
+    def __init__(self, name: str, keys: list[str], note: str | bytes) -> None:
+        self.name = name
+        self.keys = dict.fromkeys(keys).keys()
+        state = _read_note(name, note)
+        last = max((p for p in map(position_of, keys) if p is not None), default=-1)
+        self._length = max(last + 1, state[0])
+        self.partial = state[1]
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def header(self, key: str) -> Header:
+        """An array's shape and type, without its values. Only real numbers are allowed."""
+        with _refusing_damage(self.name):
+            header = self._header(key)
+        if header.dtype.kind not in "fiu":
+            held = "pickled objects" if header.dtype.hasobject else f"{header.dtype} values"
+            raise InputError(
+                f"{self.name}: {key!r} holds {held}, which are not read. Save float32 arrays."
+            )
+        if header.nbytes > MAX_ARRAY_BYTES:
+            raise InputError(
+                f"{self.name}: {key!r} has shape {header.shape}, over the limit of "
+                f"{MAX_ARRAY_BYTES >> 30} GiB an array. Store each shot under its own key."
+            )
+        return header
+
+    def read(self, key: str) -> Floats:
+        """An array, in the type that it is stored in."""
+        self.header(key)
+        with _refusing_damage(self.name):
+            return self._values(key)
+
+    def arrays(self, position: int) -> ShotArrays:
+        return ShotArrays(*(self.read(k) if k in self.keys else None for k in keys_of(position)))
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _header(self, key: str) -> Header: ...
+
+    @abstractmethod
+    def _values(self, key: str) -> Floats: ...
+
+
+def open_submission(source: str | Path | Member, max_bytes: int = MAX_FILE_BYTES) -> Submission:
+    """Open a file of the layout, or one inside an upload (see `formats.archive`)."""
+    member = source if isinstance(source, Member) else Member(Path(source), str(source))
+    if not member.path.is_file():
+        raise InputError(f"{member.name}: there is no such file. Check the path.")
+    with _refusing_damage(member.name):
+        if member.name.lower().endswith(".nc"):
+            return _NetCDF(member)
+        return _Npz(member, max_bytes)
+
+
+class _Npz(Submission):
+    def __init__(self, member: Member, max_bytes: int) -> None:
+        self._stream = member.open()
+        try:
+            self._archive = zipfile.ZipFile(self._stream)
+            entries = self._archive.infolist()
+            check_entries(member.name, entries, max_bytes)
+            self._entries = {entry.filename.removesuffix(".npy"): entry for entry in entries}
+            super().__init__(member.name, list(self._entries), self._archive.comment)
+        except BaseException:
+            self._stream.close()
+            raise
+
+    def close(self) -> None:
+        self._archive.close()
+        self._stream.close()
+
+    def _header(self, key: str) -> Header:
+        with self._archive.open(self._entries[key]) as stream:
+            first = npy.read_magic(stream) == (1, 0)
+            read = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
+            shape, _, dtype = read(stream)
+        header = Header(shape, dtype)
+        if not dtype.hasobject and header.nbytes > self._entries[key].file_size:
+            raise ValueError(f"{key!r} is too short for its shape, {shape}")
+        return header
+
+    def _values(self, key: str) -> Floats:
+        with self._archive.open(self._entries[key]) as stream:
+            return npy.read_array(stream, allow_pickle=False)
+
+
+class _NetCDF(Submission):
+    """Variables are named like the `.npz` keys, or grouped by shot: `shot_0000/psirz`."""
+
+    def __init__(self, member: Member) -> None:
+        import netCDF4
+
+        with NETCDF_LOCK:
+            self._dataset = netCDF4.Dataset(member.path)
+            groups = {"": self._dataset} | {f"{n}_": g for n, g in self._dataset.groups.items()}
+            self._variables = {
+                prefix + name: variable
+                for prefix, group in groups.items()
+                for name, variable in group.variables.items()
+                if name not in group.dimensions
+            }
+            note = str(getattr(self._dataset, "comment", ""))
+        super().__init__(member.name, list(self._variables), note)
+
+    def close(self) -> None:
+        with NETCDF_LOCK:
+            self._dataset.close()
+
+    def _header(self, key: str) -> Header:
+        with NETCDF_LOCK:
+            datatype = self._variables[key].datatype
+            plain = isinstance(datatype, np.dtype)
+            return Header(self._variables[key].shape, datatype if plain else np.dtype("V"))
+
+    def _values(self, key: str) -> Floats:
+        with NETCDF_LOCK:
+            values = self._variables[key][...]
+        if np.ma.is_masked(values):
+            return np.ma.filled(values.astype(np.result_type(values, np.float32)), np.nan)
+        return np.asarray(values)
+
+
+def _read_note(name: str, note: str | bytes) -> tuple[int, bool]:
+    """How many positions our writer made, and whether it skipped any. Other comments say nothing."""
+    try:
+        state = json.loads(note)[_NOTE]
+        version, shots, partial = int(state["format"]), int(state["shots"]), state["partial"]
+    except (ValueError, TypeError, KeyError, OverflowError):
+        return 0, False
+    if version > FORMAT:
+        raise InputError(f"{name}: written by a newer blindfit (format {version}). Upgrade.")
+    return min(shots, MAX_SHOTS), bool(partial)
+
+
+def _refusing_damage(name: str) -> AbstractContextManager[None]:
+    return refusing_damage(name, "an .npz or NetCDF-4 submission")
