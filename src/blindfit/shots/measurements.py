@@ -11,7 +11,10 @@ from blindfit.runtime.arrays import Floats
 
 @dataclass(frozen=True)
 class Thomson:
-    """One Thomson system at its own, increasing times: `te` (eV) and `ne` (m⁻³) [pulse, channel]."""
+    """One Thomson system at its own, increasing times: `te` (eV), `ne` (m⁻³) [pulse, channel].
+
+    Pulses with no data are left out, so a system may have none.
+    """
 
     name: str
     r: Floats
@@ -31,13 +34,21 @@ class Currents:
 
 
 @dataclass(frozen=True)
+class Readings(Currents):
+    """The last sample of every signal at or before each time."""
+
+    r_bt: Floats
+
+
+@dataclass(frozen=True)
 class Measurements:
     """One shot's inputs, aligned to the frames to reconstruct.
 
     Where the plasma current was negative (`ip_sign`), it and every coil current are negated.
     `r_bt` is the magnitude of the vacuum R·Bφ (T·m). `history` holds the currents at even steps
     of about a millisecond, from before the discharge to the last frame, with gaps bridged. The
-    column of an unmeasured circuit is NaN in both.
+    column of an unmeasured circuit is NaN in both. A frame that a signal does not cover is NaN.
+    `latest` is what a real-time system would have known at each frame.
     """
 
     machine: Machine
@@ -49,6 +60,7 @@ class Measurements:
     thomson: tuple[Thomson, ...]
     ip_sign: int = 1
     bt_sign: int = 1
+    latest: Readings | None = None
 
 
 class Sample(NamedTuple):

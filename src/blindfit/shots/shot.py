@@ -1,23 +1,29 @@
 """A discharge as it was recorded."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from html import escape
+from typing import Any, NamedTuple
 
+import blindfit
 from blindfit.machine import Machine
 from blindfit.runtime.arrays import Floats
-from blindfit.shots.measurements import Thomson
+from blindfit.shots.measurements import Sample, Thomson
 from blindfit.shots.truth import Truth
 
 
 class Signal(NamedTuple):
-    """A current on its own clock (s), with its measured sign: `values * scale` is in amperes."""
+    """A current on its own clock (s), with its measured sign: `values * scale` is in amperes.
+
+    Missing values are NaN. A signal of one sample is constant.
+    """
 
     time: Floats
     values: Floats
     scale: float = 1.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Shot:
     """Signals on their own clocks, the frame times (s) to reconstruct, and any labels.
 
@@ -32,3 +38,40 @@ class Shot:
     coils: dict[str, Signal]
     thomson: tuple[Thomson, ...]
     truth: Truth | None = None
+
+    def samples(self) -> Iterator[Sample]:
+        """The inputs at each frame time, using nothing that was recorded after it."""
+        from blindfit.shots.align import align, sample_arrays
+
+        return iter(sample_arrays(align(self), causal=True))
+
+    def plot(self, *arguments: Any, **options: Any) -> Any:
+        """Draw the shot: see `blindfit.plot`."""
+        return blindfit.plot(self, *arguments, **options)
+
+    def __repr__(self) -> str:
+        return "\n".join([f"Shot {self.name}", *(f"  {k:<9}{v}" for k, v in self._facts().items())])
+
+    def _repr_html_(self) -> str:
+        rows = "".join(
+            f'<tr><th>{key}</th><td style="text-align:left">{escape(value)}</td></tr>'
+            for key, value in self._facts().items()
+        )
+        return f"<table><caption><b>Shot {escape(self.name)}</b></caption>{rows}</table>"
+
+    def _facts(self) -> dict[str, str]:
+        from blindfit.shots.align import align
+
+        inputs, grid = align(self), self.machine.grid
+        ip = max((value for value in inputs.ip if value == value), default=float("nan"))
+        unmeasured = [c.name for c in self.machine.circuits if c.name not in self.coils]
+        systems = [f"{s.name} ({len(s.r)} channels, {len(s.time)} pulses)" for s in self.thomson]
+        return {
+            "machine": f"{self.machine.name}, on a {grid.nz} × {grid.nr} grid",
+            "frames": f"{len(self.time)}, from {self.time[0]:.4g} to {self.time[-1]:.4g} s",
+            "current": f"up to {inputs.ip_sign * ip / 1e6:.3g} MA",
+            "coils": f"{len(self.coils)} measured"
+            + (f"; unmeasured: {', '.join(unmeasured)}" if unmeasured else ""),
+            "Thomson": ", ".join(systems) or "none",
+            "labels": "psi, q95, beta_n" if self.truth else "none",
+        }

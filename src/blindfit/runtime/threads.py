@@ -1,0 +1,55 @@
+"""How many threads the numerical libraries may use."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from threadpoolctl import threadpool_limits
+
+# Read by libraries that are not loaded yet. Arrow and PyTorch follow the first.
+_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
+
+
+def available_cores() -> int:
+    """The cores that this process may use, which a batch system may have narrowed."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def limit_threads(count: int) -> Callable[[], None]:
+    """Hold BLAS, OpenMP and Arrow to `count` threads. Returns a function that undoes it."""
+    before = {name: os.environ.get(name) for name in _VARIABLES}
+    arrow = sys.modules.get("pyarrow")
+    arrow_count = arrow.cpu_count() if arrow else available_cores()
+    os.environ.update(dict.fromkeys(_VARIABLES, str(count)))
+    limits = threadpool_limits(count)
+    if arrow:
+        arrow.set_cpu_count(count)
+
+    def restore() -> None:
+        limits.restore_original_limits()
+        if arrow:
+            arrow.set_cpu_count(arrow_count)
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+    return restore
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    restore = limit_threads(1)
+    try:
+        yield
+    finally:
+        restore()

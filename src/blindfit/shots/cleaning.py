@@ -1,0 +1,218 @@
+"""What every reader does last: put clocks in order, mark what is missing, refuse the implausible.
+
+The functions here raise `InputError` without the file's name, which `blaming` adds.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from blindfit.machine import Machine
+from blindfit.runtime.arrays import Bools, Floats
+from blindfit.runtime.errors import InputError
+from blindfit.shots.measurements import Thomson
+from blindfit.shots.shot import Shot, Signal
+
+MAX_FRAMES = 100_000
+
+# Multiples of `max_current`. A wrong prefix is a factor of 1000, while faulty but usable coil
+# signals in the challenge's corpus reach five times the coil's range.
+_COIL_TOO_LARGE, _MAIN_TOO_LARGE = 10.0, 3.0
+_COILS_TOO_SMALL, _MAIN_TOO_SMALL = 0.01, 0.003
+_UNITS = "Check its units (the challenge's layout has kA), or max_current in the machine file."
+
+
+@contextmanager
+def blaming(file: object) -> Iterator[None]:
+    """Put the file's name before any `InputError` that lacks it."""
+    try:
+        yield
+    except InputError as error:
+        if str(error).startswith(str(file)):
+            raise
+        raise InputError(f"{file}: {error}") from None
+
+
+def clean_shot(shot: Shot) -> Shot:
+    """The shot with increasing clocks and NaN for missing Thomson data, or an `InputError`.
+
+    Cleaning twice changes nothing.
+    """
+    clocks: dict[int, tuple[Floats, Bools | slice]] = {}
+
+    def clean(name: str, signal: Signal) -> Signal:
+        if np.ndim(signal.values) != 1 or np.shape(signal.values) != np.shape(signal.time):
+            raise InputError(
+                f"{name} has {np.size(signal.values)} values for {np.size(signal.time)} times. "
+                "Give one value for each time."
+            )
+        if id(signal.time) not in clocks:
+            keep = increasing(signal.time)
+            clocks[id(signal.time)] = np.asarray(signal.time[keep], dtype=np.float64), keep
+        time, keep = clocks[id(signal.time)]
+        return Signal(time, signal.values[keep], signal.scale)
+
+    measured = [c for c in shot.machine.circuits if c.measured and c.name in shot.coils]
+    cleaned = replace(
+        shot,
+        time=frame_times(shot.time),
+        ip=clean("the plasma current", shot.ip),
+        toroidal_field=clean("the toroidal field coil", shot.toroidal_field),
+        coils={c.name: clean(f"coil {c.name}", shot.coils[c.name]) for c in measured},
+        thomson=tuple(_clean_thomson(system) for system in shot.thomson if len(system.r)),
+    )
+    _check_currents(cleaned)
+    _check_thomson(cleaned.thomson)
+    return cleaned
+
+
+def frame_times(times: Any) -> Floats:
+    """Frame times are never repaired, since results are matched to them by position."""
+    frames = np.array(times, dtype=np.float64, ndmin=1)
+    if frames.ndim != 1 or not len(frames):
+        raise InputError("there are no frame times. Give a list of the times to reconstruct.")
+    if len(frames) > MAX_FRAMES:
+        raise InputError(
+            f"there are {len(frames):,} frames, and a shot may have {MAX_FRAMES:,}. Choose fewer."
+        )
+    if not np.isfinite(frames).all() or (np.diff(frames) < 0).any():
+        raise InputError("the frame times are not all finite and in order. Correct them.")
+    return frames
+
+
+def increasing(time: Floats) -> Bools | slice:
+    """An index of the samples that are later than all before them."""
+    if np.isfinite(time[:1]).all() and np.isfinite(time[-1:]).all():
+        if (time[1:] > time[:-1]).all():
+            return slice(None)
+    finite = np.where(np.isfinite(time), time, -np.inf)
+    keep: Bools = finite > np.append(-np.inf, np.maximum.accumulate(finite)[:-1])
+    return keep
+
+
+def declare_unmeasured(machine: Machine, names: Iterable[str]) -> Machine:
+    """The machine with these circuits, given by name or column, left for the fit to solve."""
+    wanted = frozenset(name.lower() for name in ([names] if isinstance(names, str) else names))
+    return _unmeasured(machine, wanted) if wanted else machine
+
+
+@lru_cache(maxsize=32)
+def _unmeasured(machine: Machine, names: frozenset[str]) -> Machine:
+    aliases = [{c.name.lower(), c.column.lower()} for c in machine.circuits]
+    if unknown := names.difference(*aliases):
+        raise InputError(
+            f"{machine.name} has no circuit called {', '.join(sorted(unknown))}. "
+            f"Choose from {', '.join(c.name for c in machine.circuits)}."
+        )
+    circuits = tuple(
+        circuit.model_copy(update={"measured": False}) if names & known else circuit
+        for circuit, known in zip(machine.circuits, aliases, strict=True)
+    )
+    return machine.model_copy(update={"circuits": circuits})
+
+
+def _clean_thomson(system: Thomson) -> Thomson:
+    shape = (len(system.time), len(system.r))
+    if not np.shape(system.te) == np.shape(system.ne) == shape or len(system.z) != shape[1]:
+        raise InputError(
+            f"Thomson system {system.name} has {shape[0]} times and {shape[1]} channels, but its "
+            f"Te is {np.shape(system.te)} and its ne {np.shape(system.ne)}. Store both as "
+            "[time, channel]."
+        )
+    r, z = np.array(system.r, dtype=np.float64), np.array(system.z, dtype=np.float64)
+    placed = np.isfinite(r) & np.isfinite(z) & (r > 0)
+    keep = increasing(system.time)
+    both = np.array([system.te[keep], system.ne[keep]], dtype=np.float64)[:, :, placed]
+    valid = (both > 0) & (both < np.inf)
+    fired = valid.any(axis=(0, 2))
+    te, ne = np.ascontiguousarray(np.where(valid, both, np.nan)[:, fired])
+    time = np.asarray(system.time[keep], dtype=np.float64)[fired]
+    return Thomson(system.name, r[placed], z[placed], time, te, ne)
+
+
+def _check_thomson(systems: tuple[Thomson, ...]) -> None:
+    """No tokamak is below these limits on every channel throughout a shot."""
+    for field, label, least, unit in (("te", "Te", 25.0, "eV"), ("ne", "ne", 1e16, "m⁻³")):
+        values = np.concatenate([np.empty(0), *(getattr(s, field).ravel() for s in systems)])
+        if (values >= least).any():
+            continue
+        values = values[~np.isnan(values)]
+        if len(np.unique(values)) >= 20:
+            raise InputError(
+                f"Thomson {label} never exceeds {values.max():.3g} {unit}, which is too low for a "
+                f"plasma. Check its units: it must be in {unit}."
+            )
+
+
+def _check_currents(shot: Shot) -> None:
+    machine, span = shot.machine, (shot.time[0], shot.time[-1])
+    for name, signal, entry in (
+        ("the plasma current", shot.ip, machine.plasma_current),
+        ("the toroidal field coil's current", shot.toroidal_field, machine.toroidal_field),
+    ):
+        name = f"{name} ({entry.column})"
+        peak = _peak(name, signal, span, _MAIN_TOO_LARGE * entry.max_current, "Add it.")
+        if peak < _MAIN_TOO_SMALL * entry.max_current:
+            raise InputError(
+                f"{name} never exceeds {peak / 1e3:.3g} kA, which is too small for {machine.name} "
+                f"(up to {entry.max_current / 1e3:g} kA). {_UNITS}"
+            )
+
+    # One coil may be idle, but most cannot be.
+    loads = {}
+    for circuit in (c for c in machine.circuits if c.measured):
+        name = f"coil {circuit.name} ({circuit.column})"
+        remedy = (
+            "Add it, or declare the coil unmeasured (measured = false in the machine file) and "
+            "the fit will solve for its current."
+        )
+        limit = _COIL_TOO_LARGE * circuit.max_current
+        peak = _peak(name, shot.coils.get(circuit.name), span, limit, remedy)
+        loads[circuit.name] = peak / circuit.max_current
+    idle = [name for name, load in loads.items() if load < _COILS_TOO_SMALL]
+    if len(idle) > 0.75 * len(loads) and 2 * len(loads) > len(machine.circuits):
+        raise InputError(
+            f"coils {', '.join(idle)} stay below {_COILS_TOO_SMALL:.0%} of their range, which is "
+            f"too small to hold a plasma in {machine.name}. Check their units (the challenge's "
+            "layout has kA·turn), or max_current in the machine file."
+        )
+
+
+def _peak(
+    name: str, signal: Signal | None, span: tuple[float, float], limit: float, remedy: str
+) -> float:
+    """The signal's largest magnitude (A), once it is known to exist and not to be too large."""
+    whole = _magnitudes(signal.values) * abs(signal.scale) if signal else np.empty(0)
+    if signal is None or not len(whole):
+        raise InputError(f"{name} has no data. {remedy}")
+    first, last = np.searchsorted(signal.time, [span[0] - 0.02, span[1] + 0.02])
+    during = _magnitudes(signal.values[max(first - 1, 0) : last + 1]) * abs(signal.scale)
+    outside = span[1] < signal.time[0] - 1e-3 or span[0] > signal.time[-1] + 1e-3
+    if len(signal.time) > 1 and (outside or not len(during)):
+        recorded = signal.time[np.isfinite(signal.values)]
+        if outside or not recorded[0] <= span[0] <= span[1] <= recorded[-1]:
+            raise InputError(
+                f"{name} has no data at the frames, which run from {span[0]:.6g} to {span[1]:.6g} "
+                f"s: it was recorded from {recorded[0]:.6g} to {recorded[-1]:.6g} s. Check the "
+                "units of both clocks, or choose other frames."
+            )
+    if np.count_nonzero(during > limit) > 0.1 * len(during):
+        raise InputError(
+            f"{name} reaches {during.max() / 1e3:.3g} kA, far more than this machine can carry. "
+            f"{_UNITS}"
+        )
+    return float(max(whole.max(), during.max(initial=0.0)))
+
+
+def _magnitudes(values: Floats) -> Floats:
+    """A few hundred finite magnitudes, spread over the record."""
+    few = values[:: len(values) // 500 + 1]
+    if not np.isfinite(few).all():
+        few = values[np.isfinite(values)]
+        few = few[:: len(few) // 500 + 1]
+    magnitudes: Floats = np.abs(few, dtype=np.float64)
+    return magnitudes

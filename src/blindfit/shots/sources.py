@@ -1,0 +1,241 @@
+"""Finding shots, and reading one from wherever it is."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from blindfit.machine import Machine, load_machine
+from blindfit.runtime.arrays import Floats
+from blindfit.runtime.errors import InputError
+from blindfit.shots import layout
+from blindfit.shots.cleaning import blaming, clean_shot, declare_unmeasured, frame_times
+from blindfit.shots.rows import MappingRow, Row, count_rows, open_row
+from blindfit.shots.shot import Shot
+from blindfit.shots.truth import Truth
+
+MachineLike = Machine | str | Path | None
+
+_PARQUET = (".parquet", ".pq")
+_TABLES = (".csv", ".tsv", ".txt")
+_IMAS = (".nc",)
+
+
+@dataclass(frozen=True)
+class ShotSource:
+    """Where one shot is: an absolute path or an hf:// address, and its row if there are several."""
+
+    name: str
+    location: str
+    row: int | None = None
+
+    def __str__(self) -> str:
+        return self.location if self.row is None else f"{self.location}, row {self.row}"
+
+    @property
+    def remote(self) -> bool:
+        return self.location.startswith("hf://")
+
+    def fingerprint(self) -> str:
+        """Text that changes when the shot may have. A Hub address names a commit, so never does."""
+        if self.remote:
+            return str(self)
+        path = Path(self.location)
+        files = sorted(path.iterdir()) if path.is_dir() else [path]
+        stats = [file.stat() for file in files if file.exists()]
+        return f"{self} {[(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in stats]}"
+
+
+def find_shots(
+    locations: str | Path | Iterable[str | Path | ShotSource], limit: int | None = None
+) -> list[ShotSource]:
+    """The shots in files, folders (sorted by file name), hf:// locations and config names."""
+    shots: list[ShotSource] = []
+    for location in [locations] if isinstance(locations, str | Path) else locations:
+        for shot in [location] if isinstance(location, ShotSource) else _shots_at(location):
+            shots.append(shot)
+            if len(shots) == limit:
+                return shots
+    return shots
+
+
+def read_shot(
+    source: Any,
+    machine: MachineLike = None,
+    *,
+    labels: bool = True,
+    times: Any = None,
+    unmeasured: Iterable[str] = (),
+    row: int | None = None,
+) -> Shot:
+    """Read one shot: a Parquet, CSV or IMAS file, an hf:// address, a row or an xarray Dataset.
+
+    `machine` is needed where the shot does not name its own. `labels=False` reads no label.
+    `times` (s) chooses the frames. `unmeasured` names circuits for the fit to solve for. `row`
+    picks a shot from a Parquet file that holds several.
+    """
+    described = None if machine is None else load_machine(machine)
+    names = (unmeasured,) if isinstance(unmeasured, str) else tuple(unmeasured)
+    frames = None if times is None else frame_times(times)
+    source = _resolve(source, row)
+    with blaming(_label(source)):
+        if _in_layout(source):
+            name = source.name if isinstance(source, ShotSource) else "row"
+            with _open(source) as cells:
+                return layout.shot_from_row(cells, name, described, labels, frames, names)
+        if names and described:
+            described = declare_unmeasured(described, names)
+        shot = _read_other(source, described, frames)
+        shot = replace(shot, machine=declare_unmeasured(shot.machine, names))
+        return clean_shot(shot if labels else replace(shot, truth=None))
+
+
+def read_truth(source: Any, machine: MachineLike = None) -> Truth:
+    """A shot's labels, without reading its inputs."""
+    source = _resolve(source)
+    described = None if machine is None else load_machine(machine)
+    with blaming(_label(source)):
+        if _in_layout(source):
+            with _open(source) as cells:
+                return layout.truth_from_row(cells, described)
+        if (truth := read_shot(source, described).truth) is None:
+            raise InputError("it has no labels. Use labelled shots or G-EQDSK files as the truth.")
+        return truth
+
+
+def read_frame_times(source: Any, machine: MachineLike = None) -> Floats:
+    """The times (s) of a shot's frames, without reading anything else."""
+    source = _resolve(source)
+    if not _in_layout(source):
+        return read_shot(source, machine, labels=False).time
+    with blaming(_label(source)), _open(source) as cells:
+        return layout.frames_from_row(cells)
+
+
+def read_machine(source: Any, machine: MachineLike = None) -> Machine:
+    """A shot's machine on the shot's grid, without the conductors that the shot may describe."""
+    source = _resolve(source)
+    if not _in_layout(source):
+        return read_shot(source, machine, labels=False).machine
+    with blaming(_label(source)), _open(source) as cells:
+        return layout.machine_of(cells, None if machine is None else load_machine(machine))
+
+
+def _shots_at(location: str | Path) -> Iterator[ShotSource]:
+    path = Path(location).expanduser()
+    if _on_hub(location):
+        from blindfit.shots.hub import list_files
+
+        yield from (ShotSource(Path(file).stem, file) for file in list_files(str(location)))
+    elif path.is_dir():
+        for file in _files_in(path):
+            yield from _shots_at(file)
+    elif not path.exists():
+        raise InputError(
+            f"{location}: there is no such file or folder. Give a shot's file, a folder of them, "
+            "an hf:// location or a config name such as diii_d_train."
+        )
+    elif (rows := count_rows(path) if _is_parquet(path) else 1) == 1:
+        yield ShotSource(path.stem, str(path.absolute()))
+    else:
+        for row in range(rows):
+            yield ShotSource(f"{path.stem}_row{row}", str(path.absolute()), row)
+
+
+def _on_hub(location: str | Path) -> bool:
+    from blindfit.shots.configs import CONFIGS
+
+    text = str(location)
+    return text.startswith("hf:/") or (text in CONFIGS and not Path(text).exists())
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """The folder's Parquet files or, if it has none, its shots of another kind."""
+    names = sorted(name for name in os.listdir(folder) if not name.startswith("."))  # noqa: PTH208
+    for suffixes in (_PARQUET, _IMAS, _TABLES[:2]):
+        if files := [folder / name for name in names if name.lower().endswith(suffixes)]:
+            return files
+    inner = [name for name in names if (folder / name).is_dir()]
+    remedy = f"Give the folder that does, such as {folder / inner[0]}." if inner else ""
+    raise InputError(
+        f"{folder}: this folder holds no shots (.parquet, .nc or .csv files). "
+        + (remedy or "Check the path.")
+    )
+
+
+def _is_parquet(path: Path) -> bool:
+    return not path.is_dir() and path.suffix.lower() not in _TABLES + _IMAS
+
+
+def _resolve(source: Any, row: int | None = None) -> Any:
+    if isinstance(source, str | os.PathLike):
+        text = os.fspath(source)
+        if _on_hub(text) or Path(text).expanduser().is_dir():
+            found = find_shots(text)
+            if len(found) > 1 and row is None:
+                raise InputError(
+                    f"{text}: it holds {len(found)} shots. Name one file, or choose with row=N."
+                )
+            if not 0 <= (row or 0) < len(found):
+                raise InputError(f"{text}: it has no shot {row}. Choose 0 to {len(found) - 1}.")
+            return found[row or 0]
+        name = Path(text).stem + ("" if row is None else f"_row{row}")
+        return ShotSource(name, str(Path(text).expanduser()), row)
+    if isinstance(source, ShotSource) or hasattr(source, "keys"):
+        return source
+    raise InputError(
+        f"a {type(source).__name__} is not a shot. Give a path, an hf:// address, one row of the "
+        "dataset or an xarray Dataset."
+    )
+
+
+def _label(source: Any) -> str:
+    if isinstance(source, ShotSource):
+        return str(source)
+    return "the row" if _in_layout(source) else "the Dataset"
+
+
+def _in_layout(source: Any) -> bool:
+    if isinstance(source, ShotSource):
+        return source.remote or _is_parquet(Path(source.location))
+    return not hasattr(source, "data_vars")
+
+
+@contextmanager
+def _open(source: ShotSource | Mapping[str, Any]) -> Iterator[Row]:
+    if not isinstance(source, ShotSource):
+        yield MappingRow(source)
+    elif source.remote:
+        from blindfit.shots.hub import open_remote_row
+
+        with open_remote_row(source.location, source.row) as row:
+            yield row
+    else:
+        with open_row(_readable(source), source.row) as row:
+            yield row
+
+
+def _readable(source: ShotSource) -> Path:
+    path = Path(source.location)
+    if not path.exists():
+        raise InputError("there is no such file. Check the path.")
+    if not os.access(path, os.R_OK):
+        raise InputError("you may not read it. Change its permissions.")
+    return path
+
+
+def _read_other(source: Any, machine: Machine | None, times: Floats | None) -> Shot:
+    if not isinstance(source, ShotSource):
+        from blindfit.shots.arrays import shot_from_dataset
+
+        return shot_from_dataset(source, machine, times)
+    path = _readable(source)
+    if path.suffix.lower() in _IMAS:
+        from blindfit.shots.imas import read_imas_shot
+
+        return read_imas_shot(path, machine, times)
+    from blindfit.shots.tables import read_table_shot
+
+    return read_table_shot(path, machine, times)
