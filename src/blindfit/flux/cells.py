@@ -1,0 +1,108 @@
+"""The grid cells that a plasma covers, and how much of each."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from blindfit.flux.spline import Lattice
+from blindfit.flux.topology import Topology, beyond
+from blindfit.runtime.arrays import Floats, Ints
+from blindfit.runtime.compiled import fast_kernel
+
+
+class Cells(NamedTuple):
+    """One entry per node whose cell holds plasma. `node` indexes the flattened map.
+
+    `area` (m²) is the part of the cell inside the boundary, which keeps sums over cells smooth as
+    the boundary moves, and `area_slope` is its derivative by ψN. `psi_n` is clipped to [0, 1].
+    """
+
+    node: Ints
+    r: Floats
+    z: Floats
+    psi_n: Floats
+    area: Floats
+    area_slope: Floats
+
+
+@fast_kernel
+def plasma_cells(psi: Floats, lattice: Lattice, topology: Topology) -> Cells:
+    nz, nr = psi.shape
+    axis = topology.axis
+    first, last = _spans(psi, lattice, topology)
+    most = 0
+    for j in range(nz):
+        most += max(last[j] - first[j] + 1, 0)
+    node = np.empty(most, np.uint32)
+    r, z, psi_n, area, slope = (
+        np.empty(most, np.float32),
+        np.empty(most, np.float32),
+        np.empty(most, np.float32),
+        np.empty(most, np.float32),
+        np.empty(most, np.float32),
+    )
+    whole, per_flux = lattice.dr * lattice.dz, 1.0 / (axis.psi - topology.psi_edge)
+    count = 0
+    for j in range(1, nz - 1):
+        height = lattice.z0 + j * lattice.dz
+        for i in range(first[j], last[j] + 1):
+            radius = lattice.r0 + i * lattice.dr
+            level = (axis.psi - psi[j, i]) * per_flux
+            covered, rate = 1.0, 0.0
+            if level > 0.7:
+                by_r, by_z = psi[j, i + 1] - psi[j, i - 1], psi[j + 1, i] - psi[j - 1, i]
+                across = 0.5 * per_flux * np.sqrt(by_r * by_r + by_z * by_z) + 1e-4
+                covered = 0.5 + (1.0 - level) / across
+                if covered <= 0.0:
+                    continue
+                covered, rate = (covered, -1.0 / across) if covered < 1.0 else (1.0, 0.0)
+                for x_point in (topology.lower, topology.upper):
+                    near_side = 0.5 - beyond(x_point, axis, radius, height) / lattice.dz
+                    if near_side < 1.0:
+                        covered, rate = covered * max(near_side, 0.0), rate * max(near_side, 0.0)
+            node[count], r[count], z[count] = j * nr + i, radius, height
+            psi_n[count] = min(max(level, 0.0), 1.0)
+            area[count], slope[count] = whole * covered, whole * rate
+            count += 1
+    return Cells(node[:count], r[:count], z[:count], psi_n[:count], area[:count], slope[:count])
+
+
+@fast_kernel
+def _spans(psi: Floats, lattice: Lattice, topology: Topology) -> tuple[Ints, Ints]:
+    """Each row's first and last node that is in the plasma or next to it."""
+    nz, nr = psi.shape
+    axis, edge = topology.axis, topology.psi_edge
+    first, last = np.full(nz, nr), np.full(nz, -1)
+    axis_row = min(max(int((axis.z - lattice.z0) / lattice.dz + 0.5), 1), nz - 2)
+    for step in (-1, 1):
+        left = right = min(max(int((axis.r - lattice.r0) / lattice.dr + 0.5), 1), nr - 2)
+        j = axis_row
+        while 0 < j < nz - 1:
+            z = lattice.z0 + j * lattice.dz
+            # The nodes of this row that are on the plasma's side of both X-points.
+            low, high = 1, nr - 2
+            for x_point in (topology.lower, topology.upper):
+                start = beyond(x_point, axis, lattice.r0, z)
+                gain = beyond(x_point, axis, lattice.r0 + lattice.dr, z) - start
+                if start + gain * low > 0 and start + gain * high > 0:
+                    high = -1
+                elif start + gain * low > 0:
+                    low = int(-start / gain) + 1
+                elif start + gain * high > 0:
+                    high = int(-start / gain)
+            left, right = max(left, low), min(right, high)
+            while left <= right and psi[j, left] <= edge:
+                left += 1
+            while left <= right and psi[j, right] <= edge:
+                right -= 1
+            if left > right:
+                break
+            while left > low and edge < psi[j, left - 1]:
+                left -= 1
+            while right < high and edge < psi[j, right + 1]:
+                right += 1
+            for row in range(max(j - 1, 1), min(j + 2, nz - 1)):
+                first[row] = min(first[row], max(left - 1, 1))
+                last[row] = max(last[row], min(right + 1, nr - 2))
+            j += step
+    return first, last

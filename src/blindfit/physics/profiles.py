@@ -1,0 +1,86 @@
+"""What the profiles p′(ψN) and FF′(ψN) imply on a flux map.
+
+A profile is a float64 table on equal steps of ψN from the axis to the boundary, linear between
+them. Primes are derivatives by the ψ that peaks on the axis, so Jφ = R·p′ + FF′/(μ0·R).
+"""
+
+import numpy as np
+
+from blindfit.flux.cells import Cells
+from blindfit.flux.spline import Lattice
+from blindfit.flux.surfaces import q_over_f, trace_surfaces
+from blindfit.flux.topology import Topology
+from blindfit.runtime.arrays import MU0, Floats
+from blindfit.runtime.compiled import fast_kernel
+
+
+@fast_kernel
+def look_up(profile: Floats, psi_n: float) -> float:
+    position = psi_n * (profile.size - 1)
+    knot = min(int(position), profile.size - 2)
+    return float(profile[knot] + (position - knot) * (profile[knot + 1] - profile[knot]))
+
+
+@fast_kernel
+def node_currents(cells: Cells, p_prime: Floats, ff_prime: Floats, currents: Floats) -> float:
+    """Fill a float32 map with each node's current (A), and return their sum."""
+    flat = currents.reshape(-1)
+    for node in range(flat.size):
+        flat[node] = 0
+    total = 0.0
+    for n in range(cells.node.size):
+        r, psi_n = cells.r[n], cells.psi_n[n]
+        density = r * look_up(p_prime, psi_n) + look_up(ff_prime, psi_n) / (MU0 * r)
+        flat[cells.node[n]] = density * cells.area[n]
+        total += density * cells.area[n]
+    return total
+
+
+@fast_kernel
+def from_edge(derivative: Floats, topology: Topology) -> Floats:
+    """∫ derivative dψ from the boundary inwards: the pressure (Pa), given p′."""
+    step = (topology.axis.psi - topology.psi_edge) / (derivative.size - 1)
+    integral = np.zeros(derivative.size)
+    for k in range(derivative.size - 2, -1, -1):
+        integral[k] = integral[k + 1] + 0.5 * step * (derivative[k] + derivative[k + 1])
+    return integral
+
+
+@fast_kernel
+def f_profile(ff_prime: Floats, topology: Topology, r_bt: float) -> Floats:
+    """F = R·Bφ (T·m), which is the vacuum value `r_bt` on the boundary."""
+    f = from_edge(ff_prime, topology)
+    for k in range(f.size):
+        f[k] = np.sqrt(max(r_bt * r_bt + 2.0 * f[k], 0.01 * r_bt * r_bt))
+    return f
+
+
+@fast_kernel
+def volume_average(cells: Cells, profile: Floats) -> float:
+    total = volume = 0.0
+    for n in range(cells.node.size):
+        total += look_up(profile, cells.psi_n[n]) * cells.r[n] * cells.area[n]
+        volume += cells.r[n] * cells.area[n]
+    return total / volume
+
+
+@fast_kernel
+def q95(psi: Floats, lattice: Lattice, topology: Topology, f: Floats) -> float:
+    """q = F/2π · ∮ dl/(R |∇ψ|) at ψN = 0.95."""
+    return float(look_up(f, 0.95) * q_over_f(psi, lattice, topology, np.full(1, 0.95), 64)[0])
+
+
+@fast_kernel
+def radii(psi: Floats, lattice: Lattice, topology: Topology) -> tuple[float, float]:
+    """The boundary's geometric major radius and its minor radius (m)."""
+    r = trace_surfaces(psi, lattice, topology, np.ones(1), 64).r[0]
+    inner = outer = r[0]
+    for radius in r:
+        inner, outer = min(inner, radius), max(outer, radius)
+    return float(0.5 * (outer + inner)), float(0.5 * (outer - inner))
+
+
+@fast_kernel
+def normalised_beta(mean_pressure: float, minor_radius: float, field: float, ip: float) -> float:
+    """βN = 100 · (2μ0⟨p⟩/B²) · a·B/Ip[MA], with B the vacuum field at the geometric centre."""
+    return 100.0 * 2.0 * MU0 * mean_pressure * minor_radius / (field * ip * 1e-6)
