@@ -39,10 +39,11 @@ def trace_surfaces(
     found = Surfaces(np.empty(shape), np.empty(shape), np.empty(shape), np.empty(shape))
     first = np.arctan2((bound.z - axis.z) / _STRETCH, bound.r - axis.r)
     stride = 2.0 * min(lattice.dr, lattice.dz) * max(1.0, psi.shape[1] / 65)
+    start = stride
     for ray in range(rays):
         angle = first + 2 * np.pi * ray / rays
         to_r, to_z = np.cos(angle), _STRETCH * np.sin(angle)
-        inner, reach = 0.0, stride
+        inner, reach = 0.0, start
         for k in range(psi_n.size):
             level, outer = axis.psi - psi_n[k] * depth, np.inf
             by_r = by_z = fall = 0.0
@@ -66,6 +67,8 @@ def trace_surfaces(
             found.r[k, ray], found.z[k, ray] = axis.r + reach * to_r, axis.z + reach * to_z
             found.gradient[k, ray] = np.sqrt(by_r * by_r + by_z * by_z)
             found.weight[k, ray] = 2 * np.pi / rays * _STRETCH * reach / fall
+            if k == 0:
+                start = 0.95 * reach
             inner = reach
             if k + 1 < psi_n.size:
                 reach += min((psi_n[k + 1] - psi_n[k]) * depth / fall, stride)
