@@ -7,6 +7,10 @@ class InputError(ValueError):
     """Bad input. The message names the file, the cause and the remedy."""
 
 
+class Outage(InputError):
+    """A service is out of reach. Every shot would fail, so a run stops at the first."""
+
+
 def require_extra(module: str, extra: str) -> None:
     """Refuse clearly when an optional dependency is not installed."""
     if find_spec(module) is None:

@@ -1,13 +1,19 @@
 """Outputs that appear whole or not at all, and the cache folder."""
 
+import errno
 import os
+import re
 import shutil
 import uuid
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import platformdirs
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def cache_folder() -> Path:
@@ -22,12 +28,54 @@ def atomic_path(target: Path) -> Iterator[Path]:
     A folder never replaces one that has something in it: that raises `OSError`.
     """
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.parent / f".{target.name}.{uuid.uuid4().hex[:8]}.part"
+    _sweep(target.parent)
+    writer = f"{_host()}_{os.getpid()}_{uuid.uuid4().hex[:8]}"
+    draft = target.parent / f".{target.name}.{writer}.part"
     try:
         yield draft
         draft.replace(target)
+    except OSError as error:
+        if error.errno not in NO_ROOM or "Free some space" in str(error):
+            raise
+        cause = os.strerror(error.errno).lower()
+        message = f"{target}: cannot be written ({cause}). Free some space and run it again."
+        raise OSError(error.errno, message) from None
     finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        else:
-            draft.unlink(missing_ok=True)
+        _remove(draft)
+
+
+def _remove(draft: Path) -> None:
+    if draft.is_dir():
+        shutil.rmtree(draft)
+    else:
+        draft.unlink(missing_ok=True)
+
+
+@cache
+def _host() -> str:
+    """Stands for the set of processes whose ids this one can look up."""
+    if os.name != "posix":
+        return "0"
+    namespace = Path("/proc/self/ns/pid")
+    inode = namespace.stat().st_ino if namespace.exists() else 0
+    return f"{zlib.crc32(f'{os.uname().nodename} {inode}'.encode()):08x}"
+
+
+@cache
+def _sweep(folder: Path) -> None:
+    """Remove, once, the drafts of writers that were killed. They are hidden, and can be huge."""
+    if os.name != "posix":
+        return
+    for draft in folder.glob(".*.part"):
+        if found := re.fullmatch(rf".*\.{_host()}_(\d{{1,9}})_[0-9a-f]{{8}}\.part", draft.name):
+            with suppress(OSError):
+                if not _is_running(int(found[1])):
+                    _remove(draft)
+
+
+def _is_running(process: int) -> bool:
+    try:
+        os.kill(process, 0)
+    except ProcessLookupError:
+        return False
+    return True

@@ -1,6 +1,5 @@
 """Work on many shots, one task each: in this process, on local workers or on a Dask cluster."""
 
-import errno
 import sys
 import time
 import traceback
@@ -12,7 +11,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar, cast
 
-from blindfit.runtime.errors import InputError
+from blindfit.runtime.errors import InputError, Outage
+from blindfit.runtime.files import NO_ROOM
 from blindfit.runtime.pools import Pool, cluster_pool, local_pool
 from blindfit.runtime.threads import available_cores, limit_threads, one_thread
 
@@ -62,7 +62,8 @@ def map_shots(
     """Yield an outcome for each item, in order, with only a few computed ahead.
 
     Every task has one BLAS thread wherever it runs, so results do not depend on `workers`. A task
-    that raises, or kills its worker, costs no other. A full disk would fail them all, so it raises.
+    that raises, or kills its worker, costs no other. A full disk or an `Outage` would fail them
+    all, so those are raised.
     """
     queue = list(items)
     if not queue:
@@ -76,7 +77,7 @@ def map_shots(
             pool = local_pool(task, min(workers.cores, len(queue)))
         try:
             for item, (value, error) in zip(queue, _in_order(pool, queue), strict=True):
-                if isinstance(error, OSError):
+                if isinstance(error, OSError | Outage):
                     raise error
                 advance()
                 yield Outcome(item, cast(Value, value), error)
@@ -117,10 +118,12 @@ def _attempt(function: Callable[[Any], Any], item: Any) -> tuple[Any, Exception 
     """Errors come back as values of plain types, which any worker can send."""
     try:
         return function(item), None
+    except Outage as error:
+        return None, Outage(str(error))
     except InputError as error:
         return None, InputError(str(error))
     except (Exception, SystemExit) as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if isinstance(error, OSError) and error.errno in NO_ROOM:
             return None, error
         return None, _task_error(item, error)
 

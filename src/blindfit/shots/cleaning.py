@@ -34,7 +34,7 @@ def blaming(file: object) -> Iterator[None]:
     except InputError as error:
         if str(error).startswith(str(file)):
             raise
-        raise InputError(f"{file}: {error}") from None
+        raise type(error)(f"{file}: {error}") from None
 
 
 def clean_shot(shot: Shot) -> Shot:
@@ -86,9 +86,8 @@ def frame_times(times: Any) -> Floats:
 
 def increasing(time: Floats) -> Bools | slice:
     """An index of the samples that are later than all before them."""
-    if np.isfinite(time[:1]).all() and np.isfinite(time[-1:]).all():
-        if (time[1:] > time[:-1]).all():
-            return slice(None)
+    if (time[1:] > time[:-1]).all() and np.isfinite([time[:1], time[-1:]]).all():
+        return slice(None)
     finite = np.where(np.isfinite(time), time, -np.inf)
     keep: Bools = finite > np.append(-np.inf, np.maximum.accumulate(finite)[:-1])
     return keep

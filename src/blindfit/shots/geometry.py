@@ -31,7 +31,7 @@ def with_grid(machine: Machine, r: Floats, z: Floats) -> Machine:
         grid = Grid(r_min=r_min, r_max=r_max, z_min=z_min, z_max=z_max, nr=len(r), nz=len(z))
         if r_min < r_max and z_min < z_max and is_grid(grid, r, z):
             return _with_grid(machine, grid)
-    except ValidationError:
+    except ValueError:
         pass
     raise InputError(
         f"the grid ({len(r)} points from R = {r[0]:.4g} to {r[-1]:.4g}, and {len(z)} from Z = "

@@ -5,12 +5,11 @@ Times are in ms and currents in kA. `parquet` writes the same layout.
 
 import re
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
-from pydantic import ValidationError
 
 from blindfit.machine import BUILT_IN, Machine, load_machine
+from blindfit.machine.files import machine_from_json
 from blindfit.runtime.arrays import Floats
 from blindfit.runtime.errors import InputError
 from blindfit.shots import geometry
@@ -103,7 +102,7 @@ def machine_of(row: Row, given: Machine | None) -> Machine:
     row.load(["source", *GRID])
     own = None
     if MACHINE_KEY in row.metadata:
-        own = _stored_machine(row.metadata[MACHINE_KEY])
+        own = machine_from_json(row.metadata[MACHINE_KEY].decode(errors="replace"), "its metadata")
     elif (source := _plain("".join(row.strings("source")))) in _BUILT_IN:
         own = load_machine(_BUILT_IN[source])
     if (machine := given or own) is None:
@@ -121,17 +120,6 @@ def _plain(name: str) -> str:
 
 
 _BUILT_IN = {_plain(name): name for name in BUILT_IN} | {"d3d": "diii-d"}
-
-
-@lru_cache(maxsize=8)
-def _stored_machine(text: bytes) -> Machine:
-    try:
-        return Machine.model_validate_json(text)
-    except ValidationError:
-        raise InputError(
-            "the machine in its metadata is damaged or from a newer blindfit. Upgrade blindfit, "
-            "or write the shot again."
-        ) from None
 
 
 def _on_stored_grid(row: Row, machine: Machine) -> Machine:

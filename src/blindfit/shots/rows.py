@@ -59,25 +59,29 @@ class MappingRow:
 
 
 class ParquetRow:
-    def __init__(self, file: Any, metadata: Any, index: int, identity: object = None) -> None:
-        self.file, self.footer, self.index, self.identity = file, metadata, index, identity
-        self.reader = pq.ParquetFile(file, metadata=metadata, pre_buffer=False)
-        self.names: Sequence[str] = self.reader.schema_arrow.names
-        self.metadata: Mapping[bytes, bytes] = metadata.metadata or {}
+    """`identity` tells this file from others, and from itself once it has changed."""
+
+    def __init__(self, file: Any, index: int | None, identity: object) -> None:
+        self.file, self.identity = file, identity
+        self.reader = pq.ParquetFile(file, pre_buffer=False)
+        self.footer = self.reader.metadata
+        self.index = _row_index(self.footer.num_rows, index)
+        self.metadata: Mapping[bytes, bytes] = self.footer.metadata or {}
+        self.leaves = {path[0]: leaf for leaf, path in enumerate(self.reader.reader.column_paths)}
+        self.names: Sequence[str] = list(self.leaves)
         self.cells: dict[str, Any] = {}
 
     def load(self, columns: Sequence[str]) -> None:
-        present = set(self.names) - set(self.cells)
-        wanted = [name for name in dict.fromkeys(columns) if name in present]
+        wanted = [c for c in dict.fromkeys(columns) if c in self.leaves and c not in self.cells]
         if not wanted:
             return
         group, offset = 0, self.index
         while offset >= (rows := self.footer.row_group(group).num_rows):
             group, offset = group + 1, offset - rows
         self._check_size(group, wanted)
-        self.fetch(group, wanted)
-        threads = pa.cpu_count() > 1 and len(wanted) > 6
         if rows == 1:
+            self.fetch(group, wanted)
+            threads = pa.cpu_count() > 1 and "magnetics_time" in wanted
             table = self.reader.read_row_group(group, wanted, use_threads=threads)
             self.cells.update(zip(table.column_names, table.columns, strict=True))
         else:
@@ -88,9 +92,8 @@ class ParquetRow:
         """A remote file gets these columns' bytes here."""
 
     def chunks(self, group: int, columns: list[str]) -> list[Any]:
-        stored, wanted = self.footer.row_group(group), set(columns)
-        chunks = (stored.column(index) for index in range(stored.num_columns))
-        return [chunk for chunk in chunks if chunk.path_in_schema.partition(".")[0] in wanted]
+        stored = self.footer.row_group(group)
+        return [stored.column(self.leaves[column]) for column in columns]
 
     def _check_size(self, group: int, columns: list[str]) -> None:
         values = sum(chunk.num_values for chunk in self.chunks(group, columns))
@@ -106,15 +109,13 @@ class ParquetRow:
         places = _cursors.__dict__.setdefault("places", {})
         position, batches = places.pop(key, (offset + 1, None))
         if position > offset:
-            reader = self.reader
-            if self.identity:
-                reader = pq.ParquetFile(
-                    self.file.name, metadata=self.footer, pre_buffer=False, buffer_size=1 << 20
-                )
+            self.fetch(group, columns)
+            options = {"metadata": self.footer, "pre_buffer": False, "buffer_size": 1 << 20}
+            reader = pq.ParquetFile(self.file, **options)
             position, batches = 0, reader.iter_batches(1, [group], columns, use_threads=False)
         for _ in range(position, offset + 1):
             batch = next(batches)
-        if self.identity and offset + 1 < self.footer.row_group(group).num_rows:
+        if offset + 1 < self.footer.row_group(group).num_rows:
             places[key] = offset + 1, batches
             if len(places) > 4:
                 del places[next(iter(places))]
@@ -167,18 +168,13 @@ def open_row(path: Path, index: int | None) -> Iterator[Row]:
                 "it is a Git LFS pointer, not the data. Run `git lfs pull` in that clone, or read "
                 "the shot from its hf:// location."
             )
-    with parquet_errors(), _NamedFile(str(path)) as file:
-        footer, stat = pq.read_metadata(file), path.stat()
-        file.name = str(path)
-        identity = (path, stat.st_mtime_ns, stat.st_size)
-        yield ParquetRow(file, footer, row_index(footer.num_rows, index), identity)
+    stat = path.stat()
+    with parquet_errors():
+        # The file closes with its last reader, which may be a cursor that outlives this row.
+        yield ParquetRow(pa.OSFile(str(path)), index, (path, stat.st_mtime_ns, stat.st_size))
 
 
-class _NamedFile(pa.OSFile):  # type: ignore[misc]
-    name: str
-
-
-def row_index(rows: int, index: int | None) -> int:
+def _row_index(rows: int, index: int | None) -> int:
     if rows == 0:
         raise InputError("it has no rows. Each shot must be one row.")
     if index is None and rows > 1:
@@ -193,7 +189,7 @@ def row_index(rows: int, index: int | None) -> int:
 def count_rows(path: Path) -> int:
     """One for an unreadable file, which then keeps its place and is reported when read."""
     try:
-        return max(int(pq.read_metadata(path).num_rows), 1)
+        return max(int(pq.ParquetFile(pa.OSFile(str(path))).metadata.num_rows), 1)
     except (pa.ArrowException, OSError):
         return 1
 
@@ -202,13 +198,12 @@ def _numbers(column: str, array: Any) -> Floats:
     """Nested lists as one array, with NaN for nulls and for the ends of short lists."""
     if not isinstance(array, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
         return _flat(column, array)
-    inner = _numbers(column, array.flatten())
     if isinstance(array, pa.FixedSizeListArray):
-        lengths = np.full(len(array), array.type.list_size)
+        offsets = (array.offset + np.arange(len(array) + 1)) * array.type.list_size
     else:
-        lengths = np.diff(_view(array.offsets))
-    if array.null_count:
-        lengths = lengths * _validity(array)
+        offsets = _view(array.offsets) if len(array) else np.zeros(1, int)
+    lengths = np.diff(offsets)
+    inner = _numbers(column, array.values[int(offsets[0]) : int(offsets[-1])])
     shape = (len(array), int(lengths.max(initial=0)), *inner.shape[1:])
     if shape[0] * shape[1] == len(inner):
         return inner.reshape(shape)

@@ -12,6 +12,7 @@ from blindfit.runtime.arrays import Floats
 from blindfit.runtime.errors import InputError
 from blindfit.shots import layout
 from blindfit.shots.cleaning import blaming, clean_shot, declare_unmeasured, frame_times
+from blindfit.shots.configs import CONFIGS
 from blindfit.shots.rows import MappingRow, Row, count_rows, open_row
 from blindfit.shots.shot import Shot
 from blindfit.shots.truth import Truth
@@ -85,9 +86,7 @@ def read_shot(
             name = source.name if isinstance(source, ShotSource) else "row"
             with _open(source) as cells:
                 return layout.shot_from_row(cells, name, described, labels, frames, names)
-        if names and described:
-            described = declare_unmeasured(described, names)
-        shot = _read_other(source, described, frames)
+        shot = _read_other(source, described and declare_unmeasured(described, names), frames)
         shot = replace(shot, machine=declare_unmeasured(shot.machine, names))
         return clean_shot(shot if labels else replace(shot, truth=None))
 
@@ -126,43 +125,69 @@ def read_machine(source: Any, machine: MachineLike = None) -> Machine:
 def _shots_at(location: str | Path) -> Iterator[ShotSource]:
     path = Path(location).expanduser()
     if _on_hub(location):
-        from blindfit.shots.hub import list_files
+        from blindfit.shots import hub
 
-        yield from (ShotSource(Path(file).stem, file) for file in list_files(str(location)))
+        with blaming(location):
+            for file in hub.list_files(str(location)):
+                yield from _rows_of(file, hub.count_rows(file))
     elif path.is_dir():
-        for file in _files_in(path):
-            yield from _shots_at(file)
+        files = _files_in(path)
+        if _is_table(files[0]):
+            yield ShotSource(path.resolve().name, str(path.absolute()))
+        else:
+            for file in files:
+                yield from _shots_at(file)
     elif not path.exists():
         raise InputError(
             f"{location}: there is no such file or folder. Give a shot's file, a folder of them, "
             "an hf:// location or a config name such as diii_d_train."
         )
-    elif (rows := count_rows(path) if _is_parquet(path) else 1) == 1:
-        yield ShotSource(path.stem, str(path.absolute()))
     else:
-        for row in range(rows):
-            yield ShotSource(f"{path.stem}_row{row}", str(path.absolute()), row)
+        yield from _rows_of(str(path.absolute()), count_rows(path) if _is_parquet(path) else 1)
+
+
+def _rows_of(file: str, rows: int) -> list[ShotSource]:
+    name = Path(file).stem
+    if rows == 1:
+        return [ShotSource(name, file)]
+    return [ShotSource(f"{name}_row{row}", file, row) for row in range(rows)]
 
 
 def _on_hub(location: str | Path) -> bool:
-    from blindfit.shots.configs import CONFIGS
-
     text = str(location)
     return text.startswith("hf:/") or (text in CONFIGS and not Path(text).exists())
 
 
 def _files_in(folder: Path) -> list[Path]:
-    """The folder's Parquet files or, if it has none, its shots of another kind."""
-    names = sorted(name for name in os.listdir(folder) if not name.startswith("."))  # noqa: PTH208
-    for suffixes in (_PARQUET, _IMAS, _TABLES[:2]):
-        if files := [folder / name for name in names if name.lower().endswith(suffixes)]:
+    """The folder's Parquet files, or else its IMAS files, its shots' folders or its own tables."""
+    entries = [folder / name for name in _visible(folder)]
+    for suffixes in (_PARQUET, _IMAS):
+        if files := [entry for entry in entries if entry.suffix.lower() in suffixes]:
             return files
-    inner = [name for name in names if (folder / name).is_dir()]
-    remedy = f"Give the folder that does, such as {folder / inner[0]}." if inner else ""
+    inner = {entry: _visible(entry) for entry in entries if entry.is_dir()}
+    if tables := [entry for entry in entries if _is_table(entry)]:
+        if not any(name.lower().endswith(_PARQUET) for names in inner.values() for name in names):
+            return tables
+    elif shots := [
+        entry
+        for entry, names in inner.items()
+        if any(name.lower().endswith(_TABLES) for name in names)
+        and not any(name.lower().endswith(_PARQUET + _IMAS) for name in names)
+    ]:
+        return shots
+    remedy = f"Give the folder that does, such as {next(iter(inner))}." if inner else ""
     raise InputError(
         f"{folder}: this folder holds no shots (.parquet, .nc or .csv files). "
         + (remedy or "Check the path.")
     )
+
+
+def _visible(folder: Path) -> list[str]:
+    return sorted(entry.name for entry in folder.iterdir() if not entry.name.startswith("."))
+
+
+def _is_table(path: Path) -> bool:
+    return path.suffix.lower() in _TABLES
 
 
 def _is_parquet(path: Path) -> bool:
