@@ -9,7 +9,6 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from blindfit.machine.entry import Entry, Length, Name, Radius, Size
 from blindfit.runtime.arrays import MU0, Floats
-from blindfit.runtime.errors import InputError
 
 FORMAT = 1
 MAX_GRID_POINTS = 513
@@ -210,25 +209,6 @@ class Machine(Entry):
                     f"{min(wall):g} to {max(wall):g} m; widen the grid, or leave its limits out"
                 )
         return self
-
-    def with_unmeasured(self, names: Iterable[str]) -> Self:
-        """The same machine, with the currents of these circuits left for the fit to find."""
-        wanted = {name.casefold(): name for name in names}
-        if not wanted:
-            return self
-        known = [circuit.name for circuit in self.circuits]
-        for unknown in sorted(wanted.keys() - {name.casefold() for name in known}):
-            raise InputError(
-                f"{self.name} has no circuit named {wanted[unknown]!r} to leave unmeasured. "
-                f"Choose among {', '.join(known)}."
-            )
-        circuits = tuple(
-            circuit.model_copy(update={"measured": False})
-            if circuit.name.casefold() in wanted
-            else circuit
-            for circuit in self.circuits
-        )
-        return self.model_copy(update={"circuits": circuits})
 
 
 def _check_distinct(table: str, key: str, values: Iterable[str]) -> None:

@@ -1,0 +1,26 @@
+"""Filling in what a result's flux maps imply."""
+
+from dataclasses import replace
+
+from blindfit.equilibria import Equilibria
+
+# Each group is one answer, so a model's part of it is never mixed with the map's.
+_GEOMETRY = (
+    ("r_axis", "z_axis"),
+    ("r_xpoint", "z_xpoint"),
+    ("r_boundary", "z_boundary"),
+    *((name,) for name in ("psi_axis", "psi_boundary", "diverted")),
+    *((name,) for name in ("kappa", "tri_top", "tri_bot", "volume", "li")),
+)
+
+
+def with_geometry(equilibria: Equilibria) -> Equilibria:
+    """The result with its axis, X-points, boundary and shape, where it lacks them."""
+    known = equilibria.details
+    absent = [name for group in _GEOMETRY if not known.keys() >= set(group) for name in group]
+    if not absent:
+        return equilibria
+    from blindfit.flux.geometry import describe
+
+    described = describe(equilibria.machine, equilibria.psi)
+    return replace(equilibria, details=known | {name: described[name] for name in absent})

@@ -1,0 +1,169 @@
+"""From what a user names as the model to a reconstructor."""
+
+import hashlib
+import importlib
+import re
+import sys
+import traceback
+from dataclasses import dataclass
+from functools import lru_cache
+from operator import attrgetter
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+
+from blindfit.equilibria import PROFILE_POINTS, VARIABLES, Equilibria, Status
+from blindfit.formats.netcdf import REQUIRED, arrays_of, from_arrays
+from blindfit.runtime.errors import InputError
+from blindfit.shots.measurements import Measurements, Reconstructor
+
+Model = str | Path | Reconstructor | None
+
+_IMPORT_PATH = re.compile(r"([^\W\d][\w.]*):([^\W\d][\w.]*)")
+
+
+def resolve_model(model: Model) -> Reconstructor:
+    """The physics fit for None, a trained model's folder, or any `package.module:object`.
+
+    Whatever is not the physics fit has each of its answers checked.
+    """
+    if model is None:
+        from blindfit.physics.fit import fit
+
+        return fit
+    if isinstance(model, Checked):
+        return model
+    if callable(model):
+        return Checked(model, getattr(model, "__name__", type(model).__name__))
+    if _names_code(model):
+        return Checked(_import_object(str(model)), str(model))
+    # The files' sizes and dates are in the key, since a cluster's workers outlive a retraining.
+    stamps = tuple((file.stat().st_size, file.stat().st_mtime_ns) for file in _files(model))
+    return _load_folder(Path(model).resolve(), stamps)
+
+
+def portable_model(model: str | Path | None) -> str | None:
+    """The same model, named so that a worker in another folder finds it."""
+    if model is None:
+        return None
+    return str(model if _names_code(model) else Path(model).resolve())
+
+
+def model_fingerprint(model: str | Path | None) -> str:
+    """The SHA-256 of a model's folder, or of the module that defines it."""
+    digest = hashlib.sha256()
+    if model is not None:
+        digest.update(str(model).encode() if _names_code(model) else b"folder")
+        for file in _files(model):
+            with file.open("rb") as stream:
+                digest.update(file.name.encode() + hashlib.file_digest(stream, "sha256").digest())
+    return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A reconstructor whose failures, and answers of the wrong form, are named as its own."""
+
+    model: Reconstructor
+    name: str
+
+    def __call__(self, measurements: Measurements) -> Equilibria:
+        try:
+            answer = self.model(measurements)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"the model {self.name} failed: {_locate(error)}") from error
+        try:
+            return _conform(answer, measurements)
+        except (TypeError, ValueError) as fault:
+            raise InputError(f"the model {self.name} gave a wrong answer: {fault}.") from None
+
+
+def _conform(answer: object, measurements: Measurements) -> Equilibria:
+    if not isinstance(answer, Equilibria):
+        raise TypeError(f"it returned {type(answer).__name__}; return a blindfit.Equilibria")
+    machine = measurements.machine
+    sizes = {
+        "time": len(measurements.time),
+        "r": machine.grid.nr,
+        "z": machine.grid.nz,
+        "psi_n": PROFILE_POINTS,
+        "xpoint": 2,
+        "circuit": len(machine.circuits),
+    }
+    for name in answer.details:
+        if name not in VARIABLES or name in REQUIRED:
+            raise ValueError(f"details holds {name!r}; use names in blindfit.equilibria.VARIABLES")
+    arrays = {name: np.asarray(values) for name, values in arrays_of(answer).items()}
+    for name, values in arrays.items():
+        dims = VARIABLES[name].dims if name in VARIABLES else ("time",)
+        sizes = dict(zip(dims, values.shape, strict=False)) | sizes
+        shape = tuple(sizes.get(dim, 0) for dim in dims)
+        if values.shape != shape or values.dtype.kind not in "fiub":
+            raise ValueError(
+                f"{name} holds {values.dtype} of shape {values.shape}; "
+                f"it must hold real numbers of shape {shape}, indexed [{', '.join(dims)}]"
+            )
+        if values.dtype.kind != "f":
+            arrays[name] = values.astype(float)
+    if not np.allclose(arrays["time"], measurements.time, rtol=1e-6, atol=1e-9):
+        raise ValueError("its times are not those asked for; return measurements.time")
+    finite = np.isfinite(arrays["psi"].sum(axis=(1, 2)) + arrays["q95"] + arrays["beta_n"])
+    arrays["status"] = arrays["status"].astype(np.int32) | np.where(finite, 0, Status.NOT_CONVERGED)
+    return from_arrays(machine, arrays | {"time": measurements.time})
+
+
+def _names_code(model: str | Path) -> bool:
+    return bool(_IMPORT_PATH.fullmatch(str(model))) and not Path(model).exists()
+
+
+def _files(model: str | Path) -> list[Path]:
+    if _names_code(model):
+        source = getattr(_import_module(str(model)), "__file__", None)
+        return [Path(source)] if source else []
+    if not Path(model).is_dir():
+        raise InputError(
+            f"{model}: no such model. Name a folder that `blindfit train` made, "
+            "or your own reconstructor as package.module:object."
+        )
+    return sorted(file for file in Path(model).rglob("*") if file.is_file())
+
+
+@lru_cache(maxsize=4)
+def _load_folder(folder: Path, stamps: object) -> Reconstructor:
+    from blindfit.learning.store import load_model
+
+    return Checked(load_model(folder), folder.name)
+
+
+def _import_module(path: str) -> ModuleType:
+    # An installed command does not search the working folder, where users keep their script.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        return importlib.import_module(path.partition(":")[0])
+    except ModuleNotFoundError as error:
+        raise InputError(f"{path}: {error}. Install it, or work in its folder.") from error
+    except Exception as error:
+        raise InputError(f"{path}: importing it failed: {_locate(error)}") from error
+
+
+def _import_object(path: str) -> Reconstructor:
+    module, name = _import_module(path), path.partition(":")[2]
+    try:
+        model: Reconstructor = attrgetter(name)(module)
+    except AttributeError:
+        raise InputError(f"{path}: {module.__name__} defines no {name}. Check the name.") from None
+    if not callable(model) or isinstance(model, type):
+        raise InputError(
+            f"{path}: this is not a reconstructor. Name a function, or a callable instance, "
+            "that takes blindfit.Measurements and returns blindfit.Equilibria."
+        )
+    return model
+
+
+def _locate(error: Exception) -> str:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})"
