@@ -27,13 +27,27 @@ def atomic_path(target: Path) -> Iterator[Path]:
 
     A folder never replaces one that has something in it: that raises `OSError`.
     """
-    target.parent.mkdir(parents=True, exist_ok=True)
-    _sweep(target.parent)
+    with _draft(target) as draft:
+        yield draft
+        draft.replace(target)
+
+
+@contextmanager
+def scratch_beside(target: Path) -> Iterator[Path]:
+    """A hidden folder on the same disk as `target`, for work that is too large for /tmp."""
+    with _draft(target) as folder:
+        folder.mkdir()
+        yield folder
+
+
+@contextmanager
+def _draft(target: Path) -> Iterator[Path]:
     writer = f"{_host()}_{os.getpid()}_{uuid.uuid4().hex[:8]}"
     draft = target.parent / f".{target.name}.{writer}.part"
     try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        _sweep(target.parent)
         yield draft
-        draft.replace(target)
     except OSError as error:
         if error.errno not in NO_ROOM or "Free some space" in str(error):
             raise
@@ -47,7 +61,7 @@ def atomic_path(target: Path) -> Iterator[Path]:
 def _remove(draft: Path) -> None:
     if draft.is_dir():
         shutil.rmtree(draft)
-    else:
+    elif draft.exists():
         draft.unlink(missing_ok=True)
 
 

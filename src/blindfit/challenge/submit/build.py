@@ -1,0 +1,145 @@
+"""Building a submission: every config's predictions and a manifest, in one zip."""
+
+import hashlib
+import io
+import shutil
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any, cast
+
+import numpy as np
+
+from blindfit.challenge.submit.configs import PHYSICS, Entry
+from blindfit.challenge.submit.manifest import (
+    TRAINED,
+    ConfigRecord,
+    Declarations,
+    Manifest,
+    to_json,
+)
+from blindfit.formats.archive import MANIFEST, zip_entry
+from blindfit.formats.submission import SubmissionWriter, write_npz, write_submission
+from blindfit.reconstruction.models import model_fingerprint
+from blindfit.reconstruction.store import ResultStore, reconstruct_shots
+from blindfit.runtime.errors import InputError
+from blindfit.runtime.files import atomic_path, scratch_beside
+from blindfit.runtime.parallel import Workers
+
+__all__ = ["Entry", "build_submission"]
+
+
+def build_submission(
+    entries: Sequence[Entry],
+    output: Path,
+    workers: Workers,
+    declarations: Declarations | None = None,
+    *,
+    netcdf: bool = False,
+    tell: Callable[[str], None] = lambda message: None,
+) -> dict[str, Any]:
+    """Write the zip and return its manifest. The same inputs give the same bytes.
+
+    Finished shots wait in a folder beside the output until every shot is in it, so a build that is
+    interrupted resumes. A shot that fails keeps its position, and `tell` hears of it.
+    """
+    if output.suffix.lower() != ".zip" or output.is_dir():
+        raise InputError(f"{output}: a submission is a zip. Give a file name that ends in .zip.")
+    waiting = ResultStore.beside(output).folder
+    stores = {entry.name: ResultStore(waiting / entry.name) for entry in entries}
+    stated = (declarations or Declarations()).model_dump(exclude_none=True)
+    if all(entry.settings.model is None for entry in entries):
+        stated.setdefault("training_hours", 0.0)
+    with atomic_path(output) as draft, zipfile.ZipFile(draft, "w") as archive:
+        records = {}
+        for entry in entries:
+            file = entry.name + (".nc" if netcdf else ".npz")
+            with archive.open(zip_entry(file), "w", force_zip64=True) as member:
+                hashed = _Hashed(member)
+                with _writer(cast(IO[bytes], hashed), output, netcdf) as writer:
+                    facts = _predict(entry, writer, stores[entry.name], workers, tell)
+            records[entry.name] = ConfigRecord(file=file, sha256=hashed.digest.hexdigest(), **facts)
+        failed = any(record.failed for record in records.values())
+        partial = failed or any(entry.limited for entry in entries)
+        manifest = Manifest(partial=partial, configs=records, **stated).to_dict()
+        archive.writestr(zip_entry(MANIFEST), to_json(manifest))
+    # A first try with --limit must not discard what a longer run has finished.
+    resumed_longer = any(len(stores[e.name].index()) > len(e.sources) for e in entries if e.limited)
+    if not failed and not resumed_longer:
+        for store in stores.values():
+            store.clear()
+        with suppress(OSError):
+            waiting.rmdir()
+    return manifest
+
+
+def _predict(
+    entry: Entry,
+    writer: SubmissionWriter,
+    store: ResultStore,
+    workers: Workers,
+    tell: Callable[[str], None],
+) -> dict[str, Any]:
+    """Write one config's shots, and return what the manifest says of them."""
+    settings, inputs = entry.settings, hashlib.sha256()
+    failed, frames, first = [], 0, None
+    fingerprint = model_fingerprint(settings.model)
+    for done in reconstruct_shots(entry.sources, settings, store, workers):
+        inputs.update(f"{done.inputs_sha256}\n".encode())
+        result, error = done.equilibria, done.error
+        if result is not None:
+            first = first or result.machine
+            if (result.machine.name, result.machine.grid) != (first.name, first.grid):
+                error = (
+                    f"{done.name}: its machine or grid differs from the first shot's. Remove it."
+                )
+        if result is None or error:
+            tell(f"error: {error}")
+            failed.append(done.name)
+            writer.skip()
+            continue
+        if not all(np.isfinite(values).all() for values in (result.psi, result.q95, result.beta_n)):
+            tell(f"warning: {done.name}: the model gave values that are not finite.")
+        writer.add(result.psi, result.q95, result.beta_n)
+        frames += len(result.time)
+    if first is None:
+        raise InputError(f"{entry.name}: every shot failed, so nothing was written.")
+    model = settings.model or PHYSICS
+    return {
+        "machine": first.name,
+        "shots": len(entry.sources),
+        "frames": frames,
+        "failed": failed,
+        "model": TRAINED if settings.model and Path(model).expanduser().is_dir() else model,
+        "model_sha256": fingerprint,
+        "unmeasured": list(settings.unmeasured),
+        "inputs_sha256": inputs.hexdigest(),
+        "machine_description": settings.machine and settings.machine.model_dump(mode="json"),
+        "names": [source.name for source in entry.sources],
+    }
+
+
+@contextmanager
+def _writer(stream: IO[bytes], output: Path, netcdf: bool) -> Iterator[SubmissionWriter]:
+    if not netcdf:
+        with write_npz(stream) as writer:
+            yield writer
+        return
+    # NetCDF cannot be written to a stream.
+    with scratch_beside(output) as folder:
+        with write_submission(folder / "predictions.nc", netcdf=True) as writer:
+            yield writer
+        with (folder / "predictions.nc").open("rb") as file:
+            shutil.copyfileobj(file, stream, 1 << 20)
+
+
+class _Hashed(io.RawIOBase):
+    """Hashes what passes through it, so that gigabytes need not be read back."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self.stream, self.digest = stream, hashlib.sha256()
+
+    def write(self, data: Any) -> int:
+        self.digest.update(data)
+        return self.stream.write(data)
