@@ -280,7 +280,7 @@ class _NetCDF(Submission):
 
 
 def _read_note(name: str, note: str | bytes) -> tuple[int, bool]:
-    """How many positions our writer made, and whether it skipped any. Other comments say nothing."""
+    """How many positions our writer made, and whether it skipped any."""
     try:
         state = json.loads(note)[_NOTE]
         version, shots, partial = int(state["format"]), int(state["shots"]), state["partial"]
