@@ -20,6 +20,7 @@ from blindfit.machine import Machine
 from blindfit.machine.files import machine_from_json
 from blindfit.runtime.errors import InputError
 from blindfit.runtime.files import atomic_path
+from blindfit.runtime.locks import NETCDF_LOCK
 
 if TYPE_CHECKING:
     import netCDF4
@@ -107,7 +108,7 @@ class ResultWriter:
                 ("time",), positions, {"long_name": "place of the shot among those asked for"}
             )
         frames = slice(len(self._frames), len(self._frames) + count)
-        with _as_os_error():
+        with _writing():
             for name, column in _fixed_columns(self._machine, columns).items():
                 if name not in self._file.variables:
                     self._create(name, column)[:] = column.values
@@ -163,7 +164,7 @@ def write_results(path: Path, names: list[str]) -> Iterator[ResultWriter]:
         try:
             writer = ResultWriter(file, names)
             yield writer
-            with _as_os_error():
+            with _writing():
                 writer._finish()
                 file.close()
         finally:
@@ -173,10 +174,11 @@ def write_results(path: Path, names: list[str]) -> Iterator[ResultWriter]:
 
 
 @contextmanager
-def _as_os_error() -> Iterator[None]:
+def _writing() -> Iterator[None]:
     """The NetCDF library reports a failed write without its cause."""
     try:
-        yield
+        with NETCDF_LOCK:
+            yield
     except RuntimeError as error:
         raise OSError(f"the result could not be written ({error}). Is the disk full?") from error
 

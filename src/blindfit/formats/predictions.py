@@ -13,9 +13,10 @@ import numpy as np
 from blindfit.equilibria import VARIABLES, Equilibria
 from blindfit.formats.archive import Member, refusing_damage
 from blindfit.formats.netcdf import FORMAT_ATTRIBUTE, REQUIRED, from_arrays, machine_of
-from blindfit.formats.submission import NETCDF_LOCK, ShotArrays, Submission, open_submission
+from blindfit.formats.submission import ShotArrays, Submission, open_submission
 from blindfit.machine import Machine
 from blindfit.runtime.errors import InputError
+from blindfit.runtime.locks import NETCDF_LOCK
 
 if TYPE_CHECKING:
     import netCDF4

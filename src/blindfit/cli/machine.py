@@ -1,0 +1,79 @@
+"""`blindfit machine`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from blindfit.runtime.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, help="Check, print or import a machine's description.")
+
+
+@app.command()
+def check(machine: Annotated[str, typer.Argument(metavar="NAME|FILE")]) -> None:
+    """Check a machine file, and say what it describes."""
+    from blindfit.machine import load_machine
+
+    described = load_machine(machine)
+    grid, wall, field = described.grid, described.wall, described.toroidal_field
+    centre = (min(wall.r) + max(wall.r)) / 2
+    circuits = (
+        f"{circuit.name} ({sum(c.turns for c in circuit.conductors):g} turns, "
+        + (f"{circuit.max_current / 1e3:g} kA)" if circuit.measured else "unmeasured)")
+        for circuit in described.circuits
+    )
+    facts = {
+        "grid": f"{grid.nr} points over R = {grid.r_min:g} to {grid.r_max:g} m, "
+        f"{grid.nz} over Z = {grid.z_min:g} to {grid.z_max:g} m",
+        "wall": f"{len(wall.r)} points, R = {min(wall.r):g} to {max(wall.r):g} m, "
+        f"Z = {min(wall.z):g} to {max(wall.z):g} m",
+        "plasma": f"up to {described.plasma_current.max_current / 1e6:g} MA, and "
+        f"{field.max_current * field.r_bt_per_ampere / centre:.3g} T at R = {centre:.3g} m",
+        "circuits": ", ".join(circuits),
+        "passive": f"{len(described.passive)} rings",
+        "thomson": ", ".join(f"{s.name} ({len(s.r)} channels)" for s in described.thomson)
+        or "none listed; shots must give the positions",
+    }
+    typer.echo(f"{described.name} is a valid machine.")
+    typer.echo("\n".join(f"  {key:<10}{value}" for key, value in facts.items()))
+
+
+@app.command()
+def show(name: Annotated[str, typer.Argument(metavar="NAME", help="diii-d or mast.")]) -> None:
+    """Print a built-in machine's file, as a starting point for your own."""
+    from blindfit.machine.files import built_in_file
+
+    typer.echo(built_in_file(name).read_text("utf-8"), nl=False)
+
+
+@app.command("import")
+def import_(
+    source: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE", exists=True, dir_okay=False, help="IMAS NetCDF, or a G-EQDSK file."
+        ),
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE.toml", help="The new machine file.")
+    ],
+) -> None:
+    """Write a machine file from IMAS, or the start of one from a G-file's grid and wall."""
+    from blindfit.formats.geqdsk import is_geqdsk, machine_from_geqdsk
+    from blindfit.machine.files import machine_to_toml
+    from blindfit.machine.imas import read_imas_machine
+    from blindfit.runtime.files import atomic_path
+
+    if output.exists():
+        raise InputError(f"{output}: this exists, and may hold your edits. Choose another name.")
+    if is_geqdsk(source):
+        machine = machine_from_geqdsk(source)
+        notes = ["A G-file has no coils: replace the placeholder circuit, and set the TF's turns."]
+    else:
+        machine, notes = read_imas_machine(source)
+    named = machine.model_copy(update={"name": output.stem, "source": output.stem})
+    comments = "".join(f"# {' '.join(note.split())}\n" for note in notes)
+    with atomic_path(output) as draft:
+        draft.write_text(comments + machine_to_toml(named), "utf-8")
+    typer.echo("\n".join([f"Wrote {output}.", *notes]), err=True)

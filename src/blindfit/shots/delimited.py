@@ -1,0 +1,185 @@
+"""A table of text as spreadsheets, scopes and scripts write one: its header and its numbers."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from blindfit.runtime.arrays import Floats
+from blindfit.runtime.errors import InputError
+from blindfit.shots.recording import plain
+from blindfit.shots.units import is_unit
+
+MAX_FILE_BYTES = 1_000_000_000
+MAX_LINES_ABOVE_HEADER = 200
+
+_SEPARATORS = ("\t", ";", ",", "|", " ")
+_MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "—", "–")
+_BRACKETED = re.compile(r"(.*?)[\s_]*[\[(]([^\[\]]*)[\])]")
+_TIME = re.compile(r"t|\w*times?|timebase|timestamp")
+_BLANK = ' \t;,|"\xa0'
+
+
+class Heading(NamedTuple):
+    name: str
+    unit: str
+
+    @property
+    def is_time(self) -> bool:
+        return bool(_TIME.fullmatch(plain(self.name)))
+
+
+class Header(NamedTuple):
+    """The headings, their separator, and the number of lines down to and including them."""
+
+    headings: list[Heading]
+    separator: str
+    length: int
+
+
+def split_heading(text: str, is_name: Callable[[str], bool]) -> Heading:
+    """The name and unit of `Ip [kA]`, `Ip (kA)`, `Ip_kA` or `Ip / kA`."""
+    text = text.strip()
+    if is_name(text):
+        return Heading(text, "")
+    if (found := _BRACKETED.fullmatch(text)) and not found[2].strip().isdigit():
+        return Heading(found[1], found[2].strip())
+    for gap in re.finditer(r"[\s_/,]+(?:in )?", text):
+        if gap.start() and is_unit(text[gap.end() :]):
+            return Heading(text[: gap.start()], text[gap.end() :])
+    return Heading(text, "")
+
+
+def read_header(lines: list[str], is_name: Callable[[str], bool]) -> Header:
+    """The last line above the numbers that has a time column, with any row of units below it."""
+    header = None
+    for number, line in enumerate(lines[:MAX_LINES_ABOVE_HEADER]):
+        if header and _holds_numbers(_cells(line, header.separator)):
+            break
+        for separator in _SEPARATORS:
+            cells = _cells(line.lstrip("#%"), separator)
+            headings = [split_heading(cell, is_name) for cell in cells]
+            if len(cells) > 1 and any(heading.is_time for heading in headings):
+                header = Header(headings, separator, number + 1)
+                break
+    if header is None:
+        raise InputError(
+            'no line names a time column. Put a header above the numbers, as in "time [s], Ip [kA]".'
+        )
+    below = next((n for n in range(header.length, len(lines)) if lines[n].strip(_BLANK)), 0)
+    units = [cell.strip(" []()") for cell in _cells(lines[below].lstrip("#%"), header.separator)]
+    if below and any(map(is_unit, units)) and not _holds_numbers(units):
+        pairs = zip(header.headings, units + [""] * len(header.headings), strict=False)
+        headings = [Heading(heading.name, heading.unit or unit) for heading, unit in pairs]
+        return Header(headings, header.separator, below + 1)
+    return header
+
+
+def read_lines(path: Path, most: int = -1) -> list[str]:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError("it is over 1 GB. Export a shorter time, or fewer samples a second.")
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return file.read(most).split("\n")
+    except UnicodeDecodeError:
+        raise InputError('it is not UTF-8 text. Save it again as "CSV UTF-8".') from None
+
+
+class Table:
+    """A table's columns. Cells are checked only in the columns that are asked for."""
+
+    def __init__(self, path: Path, is_name: Callable[[str], bool]) -> None:
+        lines = read_lines(path)
+        self.headings, self._separator, above = read_header(lines, is_name)
+        repeated = lines[above - 1]
+        self._line_numbers = [
+            number
+            for number, line in enumerate(lines[above:], above + 1)
+            if line.strip(_BLANK) and line != repeated and not line.startswith(("#", "%"))
+        ]
+        rows = [lines[number - 1] for number in self._line_numbers]
+        if not rows:
+            raise InputError("it has a header and no numbers. Export it again.")
+        self._check_widths(rows)
+        self._frame = self._parse(rows)
+
+    def texts(self, column: int) -> Any:
+        return self._frame[column].fillna("").astype(str).str.strip().to_numpy(object)
+
+    def numbers(self, column: int) -> Floats:
+        import pandas
+
+        if self._frame[column].dtype.kind in "fiu":
+            return np.asarray(self._frame[column], np.float64)
+        cells = self._frame[column].fillna("").astype(str).str.strip().str.lower()
+        cells = cells.str.replace("−", "-").str.replace(r"(?<=\d)d(?=[-+\d])", "e", regex=True)
+        if self._has_decimal_commas():
+            cells = cells.str.replace(",", ".")
+        values = np.asarray(pandas.to_numeric(cells, errors="coerce"), np.float64)
+        for row in np.flatnonzero(np.isnan(values) & ~cells.isin(_MISSING))[:1]:
+            raise InputError(
+                f"line {self._line_numbers[row]}: {self.texts(column)[row]!r} under "
+                f'"{self.headings[column].name}" is not a plain number. Write it like 1234.5, with '
+                "no thousands separator or unit, or leave the cell empty."
+            )
+        return values
+
+    def _has_decimal_commas(self) -> bool:
+        """Commas are decimal if some could not be separating thousands, and no number has a point."""
+        some = self._frame.iloc[:: len(self._frame) // 1000 + 1].astype(str).fillna("")
+        text = "\n".join(some.to_numpy().ravel())
+        commas = re.search(
+            r"(?m)^\s*[-+−]?(0,\d|\d{4,},\d|\d+,(\d{1,2}|\d{4,})\b|\d+,\d+[eE])", text
+        )
+        return bool(commas) and not re.search(r"(?m)^\s*[-+−]?\d*\.\d*[1-9][\d,]*\s*$", text)
+
+    def _check_widths(self, rows: list[str]) -> None:
+        """A cell too many or too few would put numbers under the wrong names."""
+        separator, width = self._separator, len(self.headings)
+        named = max(index for index, heading in enumerate(self.headings) if heading.name) + 1
+        for number, row in zip(self._line_numbers, rows, strict=True):
+            if separator != " " and row.count(separator) == named - 1:
+                continue
+            cells = row.split() if separator == " " else _cells(row, separator)
+            if len(cells) < named or any(cells[width:]):
+                raise InputError(
+                    f"line {number} has {len(cells)} cells, and the header {named}. Give each line "
+                    "one cell for each column, and start a line that is not data with #."
+                )
+
+    def _parse(self, rows: list[str]) -> Any:
+        import pandas
+
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                frame = pandas.read_csv(
+                    io.BytesIO("\n".join(rows).encode()),
+                    sep=r"\s+" if self._separator == " " else self._separator,
+                    header=None,
+                    usecols=range(min(len(self.headings), len(_cells(rows[0], self._separator)))),
+                    skipinitialspace=True,
+                )
+        except ValueError as error:
+            raise InputError(f"it is not a table ({error}). Check its quotation marks.") from None
+        return frame
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    if separator == " ":  # A unit in brackets belongs to the name before it.
+        return re.findall(r"[^\s\[(]*[^\s\[(]\s*[\[(][^\])]*[\])]|[\[(][^\])]*[\])]|\S+", line)
+    try:
+        return [
+            c.strip() for c in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        ]
+    except (csv.Error, StopIteration):
+        return []
+
+
+def _holds_numbers(cells: list[str]) -> bool:
+    numbers = [re.fullmatch(r"[-+−]?[\d.,]*\d[\d.,]*([eEdD][-+]?\d+)?", cell) for cell in cells]
+    return sum(map(bool, numbers)) >= 2

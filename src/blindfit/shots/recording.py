@@ -1,0 +1,218 @@
+"""Gathering a shot from signals that users named: table columns, or a Dataset's variables."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from blindfit.machine import Circuit, Machine
+from blindfit.runtime.arrays import Floats
+from blindfit.runtime.errors import InputError
+from blindfit.shots.measurements import Thomson
+from blindfit.shots.shot import Shot, Signal
+from blindfit.shots.units import require_unit, to_si
+
+MAX_THOMSON_VALUES = 20_000_000
+# Default frames are the Thomson pulses with at least this share of the peak plasma current.
+PLASMA_SHARE = 0.2
+
+IP_NAMES = ("ip", "plasmacurrent", "iplasma", "magneticsplasmacurrent")
+_TF_NAMES = ("tf", "itf", "tfcurrent", "toroidalfield", "toroidalfieldcurrent", "rbt", "rbphi")
+_PROFILE = re.compile(r"(?:thomson|ts)?(.*?)(te|ne)(\D*?)(?:ch|channel)?(\d*)")
+_SYNONYMS = {"electrontemperature": "te", "electrondensity": "ne"}
+
+
+def plain(name: str) -> str:
+    """A name without its letter case and separators."""
+    return re.sub(r"[\s_]|(?<=\w)-(?=\w)", "", name.casefold())
+
+
+class Readings(NamedTuple):
+    """Thomson values of one kind, each with its time (s) and position (m)."""
+
+    time: Floats
+    r: Floats
+    z: Floats
+    values: Floats
+
+
+class Recording:
+    """The signals of one shot, as they are found."""
+
+    def __init__(self, machine: Machine | None) -> None:
+        if machine is None:
+            raise InputError("it does not say which machine it is from. Give --machine NAME|FILE.")
+        self.machine = machine
+        self._currents: dict[Circuit | str, tuple[str, Signal]] = {}
+        self._thomson: dict[str, dict[str, list[Readings]]] = {}
+        self._roles = _vocabulary(machine)
+
+    def is_current(self, name: str) -> bool:
+        return plain(name) in self._roles
+
+    def add_current(self, name: str, unit: str, time: Floats, values: Floats) -> None:
+        role = self._roles[plain(name)]
+        if role in self._currents:
+            raise InputError(
+                f'"{name}" gives a signal that "{self._currents[role][0]}" already gave. Keep one '
+                "of them, and only one shot in a table or folder."
+            )
+        scale = self._amperes(role, name, unit)
+        self._currents[role] = name, in_time_order(name, Signal(time, values, scale))
+
+    def profile_of(self, name: str) -> tuple[str, str, int | None] | None:
+        """The system, `te` or `ne`, and channel number that a name like `core_Te_12` holds."""
+        text = plain(name)
+        found = _PROFILE.fullmatch(_SYNONYMS.get(text, text))
+        systems = {"": ""} | {plain(system.name): system.name for system in self.machine.thomson}
+        if not found or found[1] + found[3] not in systems:
+            return None
+        return systems[found[1] + found[3]], found[2], int(found[4]) if found[4] else None
+
+    def add_thomson(self, system: str, kind: str, name: str, unit: str, data: Readings) -> None:
+        """Add values of `te` or `ne`. The arrays broadcast against each other."""
+        scale = require_unit(name, unit, "temperature" if kind == "te" else "density")
+        time, r, z, values = (np.ravel(array) for array in np.broadcast_arrays(*data))
+        keep = np.isfinite(time + r + z + values)
+        systems = self.machine.thomson
+        system = system or (systems[0].name if len(systems) == 1 else "thomson")
+        readings = Readings(time[keep], r[keep], z[keep], values[keep] * scale)
+        self._thomson.setdefault(system, defaultdict(list))[kind].append(readings)
+
+    def positions(self, system: str, channels: Floats) -> tuple[Floats, Floats]:
+        """R and Z of numbered channels, by the machine file. They count from 1, or else from 0."""
+        r, z = self._layout(system)
+        first = 0 if (channels == 0).any() else 1
+        if not np.isin(channels - first, np.arange(len(r))).all():
+            raise InputError(
+                f"its Thomson channels are numbered {channels.min():g} to {channels.max():g}, and "
+                f"{self.machine.name} has {len(r)}. List them all under [[thomson]] in the machine "
+                "file, or give R and Z with the data."
+            )
+        index = (channels - first).astype(int)
+        return r[index], z[index]
+
+    def shared_coordinate(self, system: str, axis: str) -> Floats:
+        """The R or Z that a system's channels have in common, for data that gives only the other."""
+        values = np.unique(self._layout(system)["rz".index(axis)])
+        if len(values) != 1:
+            raise InputError(f"its Thomson data does not give {axis.upper()}. Add it, with a unit.")
+        return values
+
+    def all_positions(self, system: str, count: int) -> tuple[Floats, Floats]:
+        """R and Z by the machine file, for data that has every channel and no numbers."""
+        r, z = self._layout(system)
+        if count != len(r):
+            raise InputError(
+                f"its Thomson data has {count} channels, and {self.machine.name} has {len(r)}. "
+                "Number the channels, or give their R and Z."
+            )
+        return r, z
+
+    def shot(self, name: str, times: Floats | None) -> Shot:
+        signals = {role: signal for role, (_, signal) in self._currents.items()}
+        for role, what in (("Ip", "plasma current"), ("TF", "toroidal field coil's current")):
+            if role not in signals:
+                raise InputError(f'it has no {what}. Add one named "{role}", with its unit.')
+        circuits = self.machine.circuits
+        if absent := [c.name for c in circuits if c.measured and c not in signals]:
+            raise InputError(
+                f"it has no current for {', '.join(absent)}. Name each signal as in the machine "
+                "file, or leave the current for the fit to find, with --unmeasured NAME."
+            )
+        coils = {circuit.name: signals[circuit] for circuit in circuits if circuit in signals}
+        thomson = tuple(_tabulate(system, kinds) for system, kinds in self._thomson.items())
+        frames = default_frames(signals["Ip"], thomson) if times is None else times
+        return Shot(name, self.machine, frames, signals["Ip"], signals["TF"], coils, thomson)
+
+    def _layout(self, name: str) -> tuple[Floats, Floats]:
+        systems = [s for s in self.machine.thomson if plain(name) in ("", plain(s.name))]
+        r, z = ([x for system in systems for x in getattr(system, axis)] for axis in "rz")
+        return np.array(r), np.array(z)
+
+    def _amperes(self, role: Circuit | str, name: str, unit: str) -> float:
+        """What one unit of the signal is, as a current in the feed."""
+        field = self.machine.toroidal_field
+        if role == "TF" and (size := to_si(unit, "r_bt")):
+            return size / field.r_bt_per_ampere
+        turns = [c.turns for c in role.conductors] if isinstance(role, Circuit) else [field.turns]
+        if role != "Ip" and (size := to_si(unit, "linked")) and min(turns) * max(turns) > 0:
+            return size / abs(sum(turns))
+        return require_unit(name, unit, "current")
+
+
+def in_time_order(name: str, signal: Signal) -> Signal:
+    """The signal's finite samples, sorted by time."""
+    time, values = np.asarray(signal.time, float), np.asarray(signal.values, float)
+    if time.ndim != 1 or time.shape != values.shape:
+        raise InputError(
+            f"{name} has values of shape {values.shape} at {time.size} times. Give one for each."
+        )
+    keep = np.flatnonzero(np.isfinite(time) & np.isfinite(values))
+    keep = keep[np.argsort(time[keep], kind="stable")]
+    time, values = time[keep], values[keep]
+    _refuse_repeats(name, np.diff(time) == 0, values)
+    return Signal(time, values, signal.scale)
+
+
+def default_frames(ip: Signal, thomson: tuple[Thomson, ...]) -> Floats:
+    """The pulses of the Thomson system with most channels, while there is a plasma."""
+    frames: Floats = np.empty(0)
+    if thomson and len(ip.time):
+        system = max(thomson, key=lambda system: len(system.r) * bool(len(system.time)))
+        size = np.abs(ip.values)
+        flowing = np.interp(system.time, ip.time, size, 0, 0) > PLASMA_SHARE * size.max()
+        frames = np.unique(system.time[flowing])
+    if not len(frames):
+        raise InputError(
+            "it has no frame times, and no Thomson pulses during the plasma current to take them "
+            "from. Check the Thomson data and the units of its clock, or give --times."
+        )
+    return frames
+
+
+def _vocabulary(machine: Machine) -> Mapping[str, Circuit | str]:
+    """What each accepted name stands for. Later entries, the machine's own words, prevail."""
+    roles: dict[str, Circuit | str] = {}
+    for circuit in machine.circuits:
+        name = plain(circuit.name)
+        roles |= dict.fromkeys((f"i{name}", f"{name}current"), circuit)
+    roles |= dict.fromkeys(IP_NAMES, "Ip") | dict.fromkeys(_TF_NAMES, "TF")
+    columns: dict[str, Circuit | str] = {c.column: c for c in machine.circuits}
+    columns |= {machine.plasma_current.column: "Ip", machine.toroidal_field.column: "TF"}
+    for column, role in columns.items():
+        roles |= dict.fromkeys((plain(column), plain(column).removeprefix("magnetics")), role)
+    return roles | {plain(circuit.name): circuit for circuit in machine.circuits}
+
+
+def _refuse_repeats(name: str, repeated: Floats, values: Floats) -> None:
+    """A few repeated times are a recorder's fault. Many mean that two records were joined."""
+    if np.count_nonzero(repeated & (np.diff(values) != 0)) > 0.1 * len(values):
+        raise InputError(
+            f"{name} has different values at the same times. Give one shot at a time, and write "
+            "its times with enough digits to tell them apart."
+        )
+
+
+def _tabulate(name: str, kinds: Mapping[str, list[Readings]]) -> Thomson:
+    """Scattered readings as [pulse, channel] tables, with the channels sorted by position."""
+    if "te" not in kinds or "ne" not in kinds:
+        raise InputError(f"Thomson system {name} needs both Te and ne. Add the one that it lacks.")
+    parts = [*kinds["te"], *kinds["ne"]]
+    time, r, z, values = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    kind = np.arange(len(time)) >= sum(len(part.time) for part in kinds["te"])
+    pulses, pulse = np.unique(time, return_inverse=True)
+    places, channel = np.unique(np.round(r + 1j * z, 6), return_inverse=True)
+    if len(pulses) * len(places) > MAX_THOMSON_VALUES:
+        raise InputError(
+            f"Thomson system {name} has {len(places):,} positions at {len(pulses):,} times, over "
+            f"{MAX_THOMSON_VALUES:,} values. Give each channel one position, and each pulse one time."
+        )
+    cell = (kind * len(pulses) + pulse) * len(places) + channel
+    order = np.argsort(cell, kind="stable")
+    _refuse_repeats(f"Thomson system {name}", np.diff(cell[order]) == 0, values[order])
+    table = np.full((2, len(pulses), len(places)), np.nan)
+    table.flat[cell[::-1]] = values[::-1]
+    return Thomson(name, places.real.copy(), places.imag.copy(), pulses, table[0], table[1])

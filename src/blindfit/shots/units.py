@@ -1,0 +1,62 @@
+"""Units as people write them."""
+
+import re
+from typing import Literal
+
+from blindfit.runtime.errors import InputError
+
+Quantity = Literal["time", "length", "current", "linked", "r_bt", "temperature", "density"]
+
+_CURRENT = {"a": 1.0, "amp": 1.0, "amps": 1.0, "ampere": 1.0, "amperes": 1.0, "ka": 1e3, "ma": 1e6}
+_UNITS: dict[Quantity, dict[str, float]] = {
+    "time": dict.fromkeys(("s", "sec", "second", "seconds"), 1.0)
+    | dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 1e-3)
+    | dict.fromkeys(("us", "μs", "usec", "microsecond", "microseconds"), 1e-6),
+    "length": {"m": 1.0, "cm": 1e-2, "mm": 1e-3},
+    "current": _CURRENT,
+    "linked": {
+        f"{unit}{turns}": size
+        for unit, size in _CURRENT.items()
+        for turns in ("t", "turn", "turns", "-t", "-turn", "-turns")
+    },
+    "r_bt": {"tm": 1.0, "t-m": 1.0},
+    "temperature": {"ev": 1.0, "kev": 1e3},
+    "density": dict.fromkeys(("m-3", "/m3", "1/m3"), 1.0)
+    | dict.fromkeys(("cm-3", "/cm3", "1/cm3", "/cc"), 1e6),
+}
+EXAMPLES: dict[Quantity, str] = {
+    "time": "s, ms or us",
+    "length": "m, cm or mm",
+    "current": "A, kA or MA",
+    "linked": "kA-turn",
+    "r_bt": "T m",
+    "temperature": "eV or keV",
+    "density": "m^-3, 1e19 m^-3 or cm^-3",
+}
+_PLAIN = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻−×", "0123456789--x", " ^*·.{}$_")
+_POWER = re.compile(r"(?:x?1?e\+?|x?10)(\d\d?)(?=[a-z/]|1/)(.*)")
+
+
+def to_si(unit: str, quantity: Quantity) -> float | None:
+    """The size of a unit in SI (eV for temperature), or None if it is not one of that quantity."""
+    if re.match(r"\s*m[A]", unit):  # Letter case matters only here: milliamperes are not MA.
+        size = to_si(unit.strip()[1:], quantity)
+        return size and size * 1e-3
+    text, power = unit.casefold().translate(_PLAIN), 0
+    if scaled := _POWER.fullmatch(text):
+        power, text = int(scaled[1]), scaled[2]
+    size = _UNITS[quantity].get(text)
+    return size and size * 10.0**power
+
+
+def is_unit(text: str) -> bool:
+    return any(to_si(text, quantity) for quantity in _UNITS)
+
+
+def require_unit(label: str, unit: str, quantity: Quantity) -> float:
+    """Like `to_si`, but a missing or foreign unit is an error, since a guess could be 1000× off."""
+    if size := to_si(unit, quantity):
+        return size
+    fault = f"is in {unit!r}, which is not a unit for it" if unit else "has no unit"
+    example = EXAMPLES[quantity].split(",")[0].split(" or ")[0]
+    raise InputError(f'"{label}" {fault}. Use {EXAMPLES[quantity]}, as in "{label} [{example}]".')
