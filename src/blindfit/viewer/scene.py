@@ -1,0 +1,110 @@
+"""What a picture or a page shows: a shot's inputs, truth and reconstruction on the same frames."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from blindfit.equilibria import Equilibria, Status
+from blindfit.formats.completion import with_geometry
+from blindfit.machine import Machine
+from blindfit.runtime.arrays import Floats
+from blindfit.runtime.errors import InputError
+from blindfit.shots.align import align
+from blindfit.shots.measurements import Measurements
+from blindfit.shots.shot import Shot
+from blindfit.shots.truth import Truth
+
+TRUTH, RECONSTRUCTION = "truth", "reconstruction"
+# Frames this close (s) are the same frame.
+SAME_TIME = 1e-5
+
+
+@dataclass(frozen=True)
+class Scene:
+    """`layers` holds whichever of TRUTH and RECONSTRUCTION there are, each with its geometry.
+
+    `notes` are what the reader must know to read the picture rightly.
+    """
+
+    name: str
+    machine: Machine
+    time: Floats
+    inputs: Measurements | None
+    layers: dict[str, Equilibria]
+    notes: tuple[str, ...] = ()
+
+    @property
+    def compared(self) -> bool:
+        return len(self.layers) == 2
+
+    def flags(self, frame: int) -> list[str]:
+        """In words, why a frame of the reconstruction is not to be trusted."""
+        result = self.layers.get(RECONSTRUCTION)
+        status = 0 if result is None else int(result.status[frame])
+        names = (str(flag.name).lower().replace("_", " ") for flag in Status if status & flag)
+        return [name.replace("thomson", "Thomson") for name in names]
+
+    def typical_frame(self) -> int:
+        """The middle of the flat top."""
+        if self.inputs is None:
+            ip = self.layers[RECONSTRUCTION].details.get("ip", np.ones(len(self.time)))
+        else:
+            ip = self.inputs.ip
+        ip = np.abs(np.nan_to_num(ip))
+        flat_top = np.flatnonzero(ip >= 0.9 * ip.max())
+        return int(flat_top[len(flat_top) // 2])
+
+
+def make_scene(shot: Shot | None, result: Equilibria | None, name: str = "") -> Scene:
+    """Put a shot and its result, or either alone, on the result's frames."""
+    if shot is None:
+        if result is None:
+            raise InputError("there is nothing to draw. Give a shot, a result or both.")
+        layers = {RECONSTRUCTION: with_geometry(result)}
+        return Scene(name, result.machine, result.time, None, layers)
+
+    layers, notes = {}, []
+    time = shot.time if result is None else result.time
+    if shot.truth is not None:
+        truth = _at_times(shot.truth, time)
+        if np.isfinite(truth.psi).any():
+            layers[TRUTH] = with_geometry(truth)
+        else:
+            notes.append("The shot has no true flux map at these frame times.")
+    if result is not None:
+        _check_same_machine(shot, result.machine)
+        # The challenge accepts maps of either sign, so predictions come in both.
+        if TRUTH in layers and not result.details and _opposed(result.psi, layers[TRUTH].psi):
+            result = replace(result, psi=-result.psi)
+            notes.append("The prediction's flux has the opposite sign, and is shown negated.")
+        layers[RECONSTRUCTION] = with_geometry(result)
+    inputs = align(replace(shot, time=time))
+    return Scene(name or shot.name, shot.machine, time, inputs, layers, tuple(notes))
+
+
+def _at_times(truth: Truth, time: Floats) -> Equilibria:
+    """The labels at some times, and NaN where they have no frame."""
+    arrays = [truth.psi, truth.q95, truth.beta_n]
+    if not np.array_equal(truth.time, time):
+        order = np.argsort(truth.time)
+        nearest = order[np.searchsorted(truth.time[order][:-1], time - SAME_TIME)]
+        arrays = [array[nearest] for array in arrays]
+        for array in arrays:
+            array[np.abs(truth.time[nearest] - time) > SAME_TIME] = np.nan
+    psi, q95, beta_n = arrays
+    return Equilibria(truth.machine, time, psi, q95, beta_n, np.zeros(len(time), int))
+
+
+def _opposed(first: Floats, second: Floats) -> bool:
+    products = first * second
+    return bool(products[np.isfinite(products)].sum() < 0)
+
+
+def _check_same_machine(shot: Shot, other: Machine) -> None:
+    ours, theirs = (list(machine.grid.model_dump().values()) for machine in (shot.machine, other))
+    if shot.machine.name != other.name or not np.allclose(ours, theirs, atol=1e-4):
+        what = "another grid of" if shot.machine.name == other.name else "the machine"
+        raise InputError(
+            f"{shot.name} is a shot of {shot.machine.name}, and the result is for {what} "
+            f"{other.name}. Give the result of this shot."
+        )

@@ -1,0 +1,88 @@
+"""The outlines and maps of a cross-section. A polygon is [vertex, (R, Z)], in metres."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from blindfit.equilibria import Equilibria
+from blindfit.machine import Conductor, Machine
+from blindfit.runtime.arrays import Floats
+
+# Error bands reach this many standard deviations to either side.
+SIGMAS = 2
+# Levels of normalised flux: the surfaces inside the boundary, then the separatrix and beyond.
+INNER_LEVELS = tuple(step / 10 for step in range(1, 10))
+OUTER_LEVELS = (1.0, 1.1, 1.2, 1.4, 1.6, 1.8, 2.0)
+
+
+def wall_outline(machine: Machine) -> Floats:
+    return np.column_stack([machine.wall.r, machine.wall.z])
+
+
+def conductor_outlines(conductors: Sequence[Conductor]) -> Floats:
+    """[conductor, corner, (R, Z)], sheared as `Conductor` describes."""
+    rows = [(c.r, c.z, c.width, c.height, c.angle1, c.angle2 or 90.0) for c in conductors]
+    r, z, width, height, angle1, angle2 = np.reshape(rows, (-1, 6)).T[..., None]
+    dr, dz = width * [-0.5, 0.5, 0.5, -0.5], height * [-0.5, -0.5, 0.5, 0.5]
+    r_shift, z_shift = dz / np.tan(np.radians(angle2)), dr * np.tan(np.radians(angle1))
+    return np.stack([r + dr + r_shift, z + dz + z_shift], axis=-1)
+
+
+def machine_extent(machine: Machine) -> tuple[float, float, float, float]:
+    """The least and greatest R, then Z, of a view that holds the wall and every conductor."""
+    coils = [conductor for circuit in machine.circuits for conductor in circuit.conductors]
+    corners = conductor_outlines([*coils, *machine.passive]).reshape(-1, 2)
+    points = np.concatenate([corners, wall_outline(machine)])
+    margin = 0.02 * np.ptp(points[:, 1])
+    (r_min, z_min), (r_max, z_max) = points.min(axis=0) - margin, points.max(axis=0) + margin
+    return max(float(r_min), 0.0), float(r_max), float(z_min), float(z_max)
+
+
+def points_of(layer: Equilibria, name: str) -> Floats:
+    """[frame, point, (R, Z)] of the "axis", the "xpoint"s or the "boundary"."""
+    points = np.stack([layer.details[f"r_{name}"], layer.details[f"z_{name}"]], axis=-1)
+    return points.reshape(len(points), -1, 2)
+
+
+def boundary_band(layer: Equilibria) -> tuple[Floats, Floats] | None:
+    """The boundary moved along its normal, each way, by SIGMAS standard deviations."""
+    boundary, deviation = points_of(layer, "boundary"), layer.details.get("boundary_std")
+    if deviation is None or deviation.shape != boundary.shape[:2]:
+        return None
+    # A wide stencil keeps the band from crossing itself at the X-point's corner.
+    reach = max(1, boundary.shape[1] // 64)
+    along = np.roll(boundary, -reach, axis=1) - np.roll(boundary, reach, axis=1)
+    normal = along[..., ::-1] * [1, -1] / (np.linalg.norm(along, axis=-1, keepdims=True) + 1e-12)
+    shift = SIGMAS * deviation[..., None] * normal
+    return boundary + shift, boundary - shift
+
+
+def flux_limits(layer: Equilibria) -> Floats:
+    """[frame, (axis, boundary)] of ψ. A map that holds no plasma gives its own range instead."""
+    limits = np.column_stack([layer.details["psi_axis"], layer.details["psi_boundary"]])
+    for frame in np.flatnonzero(np.isnan(limits).any(axis=1)):
+        values = layer.psi[frame][np.isfinite(layer.psi[frame])]
+        if values.size and np.ptp(values):
+            limits[frame] = values.min(), 0.5 * (values.min() + values.max())
+    return limits
+
+
+def resample(maps: Floats, nz: int, nr: int) -> Floats:
+    """Maps [..., z, r] on another number of nodes over the same area, by Catmull–Rom cubics."""
+    if maps.shape[-2:] == (nz, nr):
+        return maps
+    up, across = _cubic_weights(maps.shape[-2], nz), _cubic_weights(maps.shape[-1], nr).T
+    holes = ~np.isfinite(maps)
+    resampled: Floats = up @ np.where(holes, 0, maps) @ across
+    if holes.any():
+        resampled[np.abs(up) @ holes @ np.abs(across) > 0] = np.nan
+    return resampled
+
+
+def _cubic_weights(old: int, new: int) -> Floats:
+    """[new node, old node]. The map is continued in a straight line past each end."""
+    gap = np.abs(np.linspace(0, old - 1, new)[:, None] - np.arange(-1, old + 1))
+    near, far = (1.5 * gap - 2.5) * gap**2 + 1, ((2.5 - 0.5 * gap) * gap - 4) * gap + 2
+    continued = np.pad(np.eye(old), ((1, 1), (0, 0)), "reflect", reflect_type="odd")
+    weights: Floats = np.select([gap < 1, gap < 2], [near, far]) @ continued
+    return weights
