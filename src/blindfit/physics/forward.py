@@ -1,0 +1,286 @@
+"""The forward problem: the equilibrium that given coil currents and profiles hold.
+
+Δ*ψ = −μ0·R·Jφ, with Jφ = R·p′ + FF′/(μ0·R) inside the boundary, and the coils' flux added.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from blindfit.flux.cells import plasma_cells
+from blindfit.flux.spline import Lattice, lattice_of
+from blindfit.flux.surfaces import q_over_f, trace_surfaces
+from blindfit.flux.topology import Chamber, Topology, chamber_of
+from blindfit.machine import Machine
+from blindfit.machine.greens import circuit_flux, passive_flux
+from blindfit.physics import profiles as integrals
+from blindfit.physics.picard import Drive, iterate
+from blindfit.physics.poisson import Poisson, plasma_flux, poisson_of
+from blindfit.runtime.arrays import Floats
+from blindfit.runtime.errors import InputError
+
+# Below this, float32 rounding decides whether a solve converges.
+LEAST_TOLERANCE = 1e-6
+
+# Cold starts, in turn: R and Z from the chamber's centre, and minor radius, in its half-widths.
+_GUESSES = (
+    (-0.1, 0.0, 0.65),
+    *((r, z, 0.5) for r in (0.0, -0.35, 0.3) for z in (0.0, -0.2, 0.2, -0.5, 0.5)),
+)
+_REACH = 0.15
+
+
+class NotConverged(RuntimeError):
+    """No start led to an equilibrium: most often the currents hold none."""
+
+
+class Profiles:
+    """p′ and FF′ on equal steps of ψN, from the axis to the boundary, and how to scale them.
+
+    Given the axis `pressure` (Pa) or the stored `energy` (J, 3/2·∫p dV), the tables are only
+    shapes: p′ is scaled to meet it, and FF′ to carry the rest of the plasma current. Given
+    neither, they are in SI units, and one factor scales both to the plasma current.
+    """
+
+    def __init__(
+        self,
+        p_prime: ArrayLike,
+        ff_prime: ArrayLike,
+        *,
+        pressure: float | None = None,
+        energy: float | None = None,
+    ) -> None:
+        self.p_prime, self.ff_prime = _table("p_prime", p_prime), _table("ff_prime", ff_prime)
+        self.pressure, self.energy = pressure, energy
+        given = [value for value in (pressure, energy) if value is not None]
+        if len(given) > 1 or not all(0 <= value < math.inf for value in given):
+            raise InputError("give either a pressure (Pa) or an energy (J), and not below zero.")
+        shaped = self.p_prime.any(), self.ff_prime.any()
+        if not (all(shaped) if given else any(shaped)):
+            raise InputError("a profile that is all zeros cannot be scaled. Give it a shape.")
+
+    @classmethod
+    def peaked(
+        cls,
+        m: float = 1.0,
+        n: float = 1.0,
+        *,
+        pressure: float | None = None,
+        energy: float | None = None,
+    ) -> Self:
+        """p′ and FF′ both shaped as (1 − ψN^m)^n."""
+        if not (m > 0 and n >= 0) or (pressure is None and energy is None):
+            raise InputError("give exponents m > 0 and n ≥ 0, and a pressure or an energy.")
+        shape = (1 - np.linspace(0, 1, 129) ** m) ** n
+        return cls(shape, shape, pressure=pressure, energy=energy)
+
+
+@dataclass(frozen=True, eq=False)
+class Equilibrium:
+    """A solution. Fluxes (Wb/rad) are signed as the machine stores them, as in `Equilibria`.
+
+    `p_prime` and `ff_prime` are the scaled profiles, by the ψ that peaks on the axis. `residual` is
+    the range of the change that one more Picard step would make, over that of the plasma's flux.
+    """
+
+    machine: Machine = field(repr=False)
+    ip: float
+    r_bt: float
+    p_prime: Floats = field(repr=False)
+    ff_prime: Floats = field(repr=False)
+    residual: float
+    iterations: int
+    _maps: Floats = field(repr=False)
+    _topology: Topology = field(repr=False)
+
+    @property
+    def psi(self) -> Floats:
+        """[z, r] on the machine's grid."""
+        psi: Floats = self.machine.flux_sign * self._maps[2]
+        return psi
+
+    @property
+    def current_density(self) -> Floats:
+        """Jφ (A/m²) as [z, r], averaged over each node's cell and signed like `ip`."""
+        cell = self._lattice.dr * self._lattice.dz
+        density: Floats = self._maps[3] / math.copysign(cell, self.ip)
+        return density
+
+    @property
+    def psi_axis(self) -> float:
+        return self.machine.flux_sign * self._topology.axis.psi
+
+    @property
+    def psi_boundary(self) -> float:
+        return self.machine.flux_sign * self._topology.psi_edge
+
+    @property
+    def axis(self) -> tuple[float, float]:
+        """R and Z (m)."""
+        return self._topology.axis[:2]
+
+    @property
+    def x_points(self) -> list[tuple[float, float]]:
+        """R and Z of the innermost X-point below the axis and above it, the innermost first."""
+        points = sorted((self._topology.lower, self._topology.upper), key=lambda point: -point.psi)
+        return [point[:2] for point in points if math.isfinite(point.psi)]
+
+    @property
+    def diverted(self) -> bool:
+        return self._topology.psi_edge > self._topology.wall.psi
+
+    @property
+    def pressure(self) -> Floats:
+        """The pressure (Pa) on the steps of `p_prime`."""
+        return integrals.from_edge(self.p_prime, self._topology)
+
+    @property
+    def beta_n(self) -> float:
+        cells = plasma_cells(self._maps[2], self._lattice, self._topology)
+        major, minor = integrals.radii(self._maps[2], self._lattice, self._topology)
+        mean = integrals.volume_average(cells, self.pressure)
+        return integrals.normalised_beta(mean, minor, abs(self.r_bt) / major, abs(self.ip))
+
+    @property
+    def q95(self) -> float:
+        return float(self.q(0.95))
+
+    def q(self, psi_n: ArrayLike) -> Floats:
+        """The safety factor, positive, at levels of ψN. They are kept within 0.01 to 0.995."""
+        levels, order = np.unique(np.asarray(psi_n, float), return_inverse=True)
+        f = integrals.f_profile(self.ff_prime, self._topology, abs(self.r_bt))
+        ratio = q_over_f(self._maps[2], self._lattice, self._topology, levels, 128)
+        q: Floats = (np.interp(levels, np.linspace(0, 1, f.size), f) * ratio)[order]
+        return q
+
+    def boundary(self, points: int = 128) -> tuple[Floats, Floats]:
+        """R and Z (m) of the last closed surface."""
+        surface = trace_surfaces(self._maps[2], self._lattice, self._topology, np.ones(1), points)
+        return surface.r[0], surface.z[0]
+
+    @property
+    def _lattice(self) -> Lattice:
+        return lattice_of(self.machine.grid)
+
+
+def solve_forward(
+    machine: Machine,
+    currents: Mapping[str, float] | ArrayLike,
+    ip: float,
+    r_bt: float,
+    profiles: Profiles,
+    *,
+    passive: ArrayLike | None = None,
+    start: Equilibrium | tuple[float, float] | None = None,
+    tolerance: float = 1e-5,
+) -> Equilibrium:
+    """The free-boundary equilibrium. Raises `NotConverged` if none is found.
+
+    `currents` (A) are the circuits', in the machine's order or by name (those left out carry
+    none), and `passive` the passive rings'. They and `ip` have their physical signs. `r_bt` is the
+    vacuum R·Bφ (T·m). `start` is a nearby equilibrium, or a guess at the axis's R and Z.
+    """
+    if not (0 < abs(ip) < math.inf and 0 < abs(r_bt) < math.inf):
+        raise InputError(f"ip is {ip} A and r_bt {r_bt} T·m. Both must be finite and not zero.")
+    if not LEAST_TOLERANCE <= tolerance < 1:
+        raise InputError(f"the tolerance is {tolerance}. Give one from {LEAST_TOLERANCE} to 1.")
+    if isinstance(currents, Mapping):
+        currents = _in_order(machine, currents)
+    tables = _tables_of(machine)
+    maps = np.empty((4, machine.grid.nz, machine.grid.nr), np.float32)
+    maps[0].flat = _vacuum_flux("currents", currents, tables.circuits, ip)
+    if passive is not None:
+        rings = passive_flux(machine).reshape(-1, maps[0].size)
+        maps[0] += _vacuum_flux("passive", passive, rings, ip).reshape(maps[0].shape)
+
+    imposed = (math.nan if x is None else float(x) for x in (profiles.pressure, profiles.energy))
+    drive = Drive(abs(float(ip)), profiles.p_prime, profiles.ff_prime, *imposed)
+    steps, least, reach = 0, math.inf, _REACH * tables.half_width
+    for flux, r, z in _starts(machine, start):
+        np.multiply(flux, drive.ip, out=maps[1])
+        found = iterate(tables.chamber, tables.poisson, drive, maps, r, z, reach, tolerance)
+        steps, least = steps + found.steps, min(least, found.residual)
+        if found.residual <= tolerance:
+            scaled = found.p_scale * drive.p_prime, found.ff_scale * drive.ff_prime
+            results = found.residual, steps, maps, found.topology
+            return Equilibrium(machine, float(ip), float(r_bt), *scaled, *results)
+    progress = f"the residual fell only to {least:.1g}" if least < math.inf else "no surface closed"
+    raise NotConverged(
+        f"no equilibrium of {ip:g} A was found in {machine.name}: {progress}. Check the currents' "
+        "units and signs (the outer coils must oppose ip), or start from a nearby equilibrium."
+    )
+
+
+class _Tables(NamedTuple):
+    chamber: Chamber
+    poisson: Poisson
+    circuits: Floats
+    half_width: float
+
+
+@lru_cache(maxsize=8)
+def _tables_of(machine: Machine) -> _Tables:
+    chamber = chamber_of(machine)
+    circuits = circuit_flux(machine).reshape(len(machine.circuits), -1).astype(np.float32)
+    half_width = float(min(np.ptp(chamber.wall_r), np.ptp(chamber.wall_z))) / 2
+    return _Tables(chamber, poisson_of(machine.grid), circuits, half_width)
+
+
+def _starts(
+    machine: Machine, start: Equilibrium | tuple[float, float] | None
+) -> Iterator[tuple[Floats, float, float]]:
+    """Guesses at the plasma's flux per ampere, each with its axis."""
+    chamber, _, _, unit = _tables_of(machine)
+    if isinstance(start, Equilibrium) and start.machine.grid == machine.grid:
+        yield start._maps[1] / abs(start.ip), *start.axis
+    elif start is not None:
+        r, z = map(float, start.axis if isinstance(start, Equilibrium) else start)
+        grid = machine.grid
+        if not (grid.r_min < r < grid.r_max and grid.z_min < z < grid.z_max):
+            raise InputError(f"the start ({r:g}, {z:g}) is off the grid. Give R and Z in metres.")
+        yield _blob_flux(machine, r, z, 0.5 * unit), r, z
+    for across, up, size in _GUESSES:
+        r, z = chamber.r_centre + across * unit, chamber.z_centre + up * unit
+        yield _blob_flux(machine, r, z, size * unit), r, z
+
+
+@lru_cache(maxsize=2 * len(_GUESSES))
+def _blob_flux(machine: Machine, r: float, z: float, minor: float) -> Floats:
+    """The flux of one ampere, spread parabolically over an upright ellipse."""
+    grid = machine.grid
+    rho = np.hypot(grid.r - r, (grid.z[:, None] - z) / 1.5) / minor
+    nodes = np.maximum(1 - rho**2, 1e-9).astype(np.float32)[None]
+    flux: Floats = np.empty_like(nodes)
+    plasma_flux(poisson_of(grid), nodes / nodes.sum(), flux)
+    return flux.reshape(rho.shape)
+
+
+def _vacuum_flux(name: str, currents: ArrayLike, table: Floats, ip: float) -> Floats:
+    """The conductors' flux, turned over if the plasma current is negative."""
+    values = np.asarray(currents, table.dtype)
+    if values.shape != table.shape[:1] or not math.isfinite(values.sum()):
+        raise InputError(f"{name} must be {len(table)} finite values (A), in the machine's order.")
+    flux: Floats = (values if ip > 0 else -values) @ table
+    return flux
+
+
+def _in_order(machine: Machine, currents: Mapping[str, float]) -> list[float]:
+    ordered = {circuit.name.casefold(): 0.0 for circuit in machine.circuits}
+    for name, current in currents.items():
+        if name.casefold() not in ordered:
+            known = ", ".join(circuit.name for circuit in machine.circuits)
+            raise InputError(f"{machine.name} has no circuit named {name!r}. Choose among {known}.")
+        ordered[name.casefold()] = current
+    return list(ordered.values())
+
+
+def _table(name: str, values: ArrayLike) -> Floats:
+    table = np.array(values, float)
+    if table.ndim != 1 or table.size < 2 or not np.isfinite(table).all():
+        raise InputError(f"{name} must be two or more finite values, from the axis to the edge.")
+    return table
