@@ -4,11 +4,11 @@ Uploads come from strangers. Nothing is unpacked before every entry's name and s
 checked, and no name from the archive is ever used as a path.
 """
 
+import errno
 import io
 import json
 import shutil
 import struct
-import tempfile
 import tokenize
 import zipfile
 import zlib
@@ -19,7 +19,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO, Any
 
 from blindfit.runtime.errors import InputError
-from blindfit.runtime.files import cache_folder
+from blindfit.runtime.files import NO_ROOM, cache_folder, scratch_beside
 
 MANIFEST = "manifest.json"
 MAX_MANIFEST_BYTES = 4 << 20
@@ -81,10 +81,9 @@ def open_upload(path: Path, max_bytes: int = MAX_UPLOAD_BYTES) -> Iterator[Uploa
         return
     if not path.exists():
         raise InputError(f"{path}: there is no such file. Check the path.")
-    cache_folder().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="unpacked-", dir=cache_folder()) as scratch:
+    with scratch_beside(cache_folder() / "upload") as scratch:
         with refusing_damage(str(path), "a zip"), zipfile.ZipFile(path) as archive:
-            upload = _zip_upload(path, archive, Path(scratch), max_bytes)
+            upload = _zip_upload(path, archive, scratch, max_bytes)
         yield upload
 
 
@@ -123,7 +122,7 @@ def refusing_damage(name: str, kind: str) -> Iterator[None]:
     except InputError:
         raise
     except _DAMAGE as error:
-        if isinstance(error, OSError) and error.errno in (13, 28):  # no permission, or no space
+        if isinstance(error, OSError) and error.errno in (errno.EACCES, *NO_ROOM):
             raise
         raise InputError(
             f"{name}: cannot be read as {kind} ({str(error)[:200]}). Write or download it again."

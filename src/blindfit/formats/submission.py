@@ -8,7 +8,6 @@ allocates, and never unpickles.
 import json
 import math
 import re
-import threading
 import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -24,15 +23,13 @@ from blindfit.formats.archive import Member, check_entries, refusing_damage, zip
 from blindfit.runtime.arrays import Floats
 from blindfit.runtime.errors import InputError
 from blindfit.runtime.files import atomic_path
+from blindfit.runtime.locks import NETCDF_LOCK
 
 FORMAT = 1
 SUFFIXES = ("psirz", "q95", "betaN")
 MAX_ARRAY_BYTES = 2 << 30
 MAX_FILE_BYTES = 256 << 30
 MAX_SHOTS = 1_000_000
-
-# The HDF5 library under NetCDF-4 must be used by one thread at a time.
-NETCDF_LOCK = threading.RLock()
 
 _KEY = re.compile(rf"shot_([0-9]{{4}}|[1-9][0-9]{{4,5}})_({'|'.join(SUFFIXES)})")
 _NOTE = "blindfit"

@@ -1,0 +1,1 @@
+"""Running a benchmark: curate, split, bundle, board and verify."""

@@ -1,0 +1,76 @@
+"""`blindfit score`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from blindfit.cli.options import Jobs, Limit, MachineOption, Scheduler
+
+Envelopes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--envelope",
+        metavar="FILE|FOLDER|truth",
+        help="An envelope to use, or 'truth' to build one from the shots. Repeat it for several "
+        "machines. [default: the official one, for the challenge's machines]",
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+def score(
+    prediction: Annotated[
+        Path, typer.Argument(metavar="PREDICTION", help="An .npz or .nc file, or a submission zip.")
+    ],
+    shots: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[SHOTS]...", help="Labelled shots, or G-EQDSK files."),
+    ] = None,
+    config: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=SHOTS", help="The shots of one config of a zip. Repeatable."),
+    ] = None,
+    envelope: Envelopes = None,
+    as_json: AsJson = False,
+    per_shot: Annotated[bool, typer.Option("--per-shot", help="Add a row for each shot.")] = False,
+    ssim: Annotated[bool, typer.Option("--ssim", "--mse", help="Add SSIM and MSE.")] = False,
+    machine: MachineOption = None,
+    limit: Limit = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Score predictions by the challenge's metric."""
+    from blindfit.runtime.parallel import Workers
+
+    workers = Workers(jobs, scheduler)
+
+    from blindfit.scoring import report
+    from blindfit.scoring.request import Request
+    from blindfit.scoring.transfer import find_transfer
+
+    request = Request(envelope or (), machine, limit, ssim, workers)
+    if config or prediction.suffix.lower() == ".zip" or prediction.is_dir():
+        from blindfit.challenge.host.entries import score_entry
+
+        scores = score_entry(prediction, config or [], shots or [], request)
+        result = report.result_of_configs(scores, per_shot=per_shot)
+    else:
+        scores = {"": request.score(prediction, shots or [])}
+        result = report.result_of(scores[""], per_shot=per_shot)
+
+    if as_json:
+        print(report.to_json(result))
+        for each in scores.values():
+            print(*report.remarks(each), sep="\n", file=sys.stderr)
+    else:
+        sections = [report.format_score(s, name, per_shot=per_shot) for name, s in scores.items()]
+        if transfer := find_transfer(scores.values()):
+            sections.append(report.format_transfer(transfer))
+        print(*sections, sep="\n\n")
+    errors = [error for each in scores.values() for error in each.errors]
+    for error in errors:
+        print(f"error: {error}", file=sys.stderr)
+    if errors:
+        raise typer.Exit(2)

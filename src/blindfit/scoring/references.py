@@ -1,0 +1,130 @@
+"""The truths to score against: labelled shots, or G-EQDSK files."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from blindfit.flux.envelope import Envelope
+from blindfit.machine import Machine
+from blindfit.runtime.arrays import Bools
+from blindfit.runtime.errors import InputError, Outage
+from blindfit.runtime.parallel import Workers, map_shots
+from blindfit.scoring.envelopes import (
+    choose_envelope,
+    envelope_around,
+    envelope_from_wall,
+    plasma_nodes,
+)
+from blindfit.shots.sources import ShotSource, find_shots, read_truth
+from blindfit.shots.truth import Truth
+
+
+@dataclass(frozen=True)
+class GFiles:
+    """G-EQDSK files that are the frames of one shot."""
+
+    name: str
+    paths: tuple[Path, ...]
+
+    def __str__(self) -> str:
+        return str(self.paths[0] if len(self.paths) == 1 else self.paths[0].parent)
+
+
+Reference = ShotSource | GFiles
+
+
+@dataclass(frozen=True)
+class Fold:
+    """One machine's truths. `given` is the machine that the user named, if any."""
+
+    references: Sequence[Reference]
+    machine: Machine
+    envelope: Envelope
+    given: Machine | None = None
+
+
+def find_references(locations: Iterable[str | Path], limit: int | None = None) -> list[Reference]:
+    """The shots at each location. A folder of G-files is one shot, and so is a run of them."""
+    found: list[Reference] = []
+    run_continues = False
+    for location in locations:
+        path = Path(location).expanduser()
+        files = tuple(file.absolute() for file in _g_files(path))
+        if not files:
+            found += find_shots(location, limit)
+        elif run_continues and path.is_file() and isinstance(last := found[-1], GFiles):
+            found[-1] = GFiles(last.name, last.paths + files)
+        else:
+            found.append(GFiles(path.absolute().name, files))
+        run_continues = bool(files) and path.is_file()
+    return found[:limit]
+
+
+def open_fold(
+    references: Sequence[Reference],
+    envelopes: Sequence[str | Path] = (),
+    machine: Machine | None = None,
+    workers: Workers | None = None,
+) -> Fold:
+    """Find the shots' machine and its envelope (see `choose_envelope`), building one if need be."""
+    found = _first_machine(references, machine)
+    envelope = choose_envelope(found, envelopes)
+    if envelope is None:
+        task = partial(_plasma_nodes, found, machine)
+        covered = np.zeros((found.grid.nz, found.grid.nr), bool)
+        errors = []
+        for outcome in map_shots(task, references, workers, "Building the envelope"):
+            if outcome.error:
+                errors.append(outcome.error)
+            else:
+                covered |= outcome.value
+        if len(errors) == len(references):
+            raise InputError(str(errors[0]))
+        envelope = envelope_around(covered, envelope_from_wall(found))
+    return Fold(references, found, envelope, machine)
+
+
+def read_reference(reference: Reference, machine: Machine, given: Machine | None) -> Truth:
+    """A truth, which must be of `machine`."""
+    truth = _read(reference, given)
+    if truth.machine.name != machine.name or truth.machine.grid != machine.grid:
+        raise InputError(
+            f"{reference}: its machine ({truth.machine.name}) or grid differs from the first "
+            f"shot's ({machine.name}). Score each machine by itself, or with its own --config."
+        )
+    return truth
+
+
+def _read(reference: Reference, given: Machine | None) -> Truth:
+    if isinstance(reference, ShotSource):
+        return read_truth(reference, given)
+    from blindfit.formats import geqdsk
+
+    return geqdsk.read_truth(list(reference.paths), given)
+
+
+def _plasma_nodes(machine: Machine, given: Machine | None, reference: Reference) -> Bools:
+    return plasma_nodes(read_reference(reference, machine, given))
+
+
+def _first_machine(references: Sequence[Reference], given: Machine | None) -> Machine:
+    errors = []
+    for reference in references:
+        try:
+            return _read(reference, given).machine
+        except Outage:
+            raise
+        except InputError as error:
+            errors.append(error)
+    raise errors[0] if errors else InputError("there are no shots to score. Give labelled shots.")
+
+
+def _g_files(path: Path) -> list[Path]:
+    if not path.exists() or path.suffix == ".parquet" or any(path.glob("*.parquet")):
+        return []
+    from blindfit.formats.geqdsk import find_geqdsk
+
+    return find_geqdsk(path)
