@@ -22,7 +22,7 @@ MAX_FRAMES = 100_000
 # Multiples of `max_current`. A wrong prefix is a factor of 1000, while faulty but usable coil
 # signals in the challenge's corpus reach five times the coil's range.
 _COIL_TOO_LARGE, _MAIN_TOO_LARGE = 10.0, 3.0
-_COILS_TOO_SMALL, _MAIN_TOO_SMALL = 0.01, 0.003
+_COILS_TOO_SMALL, _MAIN_TOO_SMALL = 0.02, 0.003
 _UNITS = "Check its units (the challenge's layout has kA), or max_current in the machine file."
 
 

@@ -4,6 +4,7 @@ Times are in ms and currents in kA. `parquet` writes the same layout.
 """
 
 import re
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -71,8 +72,12 @@ def shot_from_row(
         thomson=tuple(_thomson(row, system, systems, machine) for system in systems),
     )
     shot = clean_shot(shot)
-    if labels and row.numbers("efit_psirz").size:
-        shot = replace(shot, truth=_truth_at(_truth(row, machine), shot.time))
+    try:
+        if labels and row.numbers("efit_psirz").size:
+            return replace(shot, truth=_truth_at(_truth(row, machine), shot.time))
+    except InputError as fault:
+        # A reconstruction needs no labels, so bad ones must not prevent it.
+        warnings.warn(f"{name}: its labels are left out, because {fault}", stacklevel=3)
     return shot
 
 
@@ -231,7 +236,7 @@ def _positions(
 def _truth(row: Row, machine: Machine) -> Truth:
     machine, time = _on_stored_grid(row, machine), frames_from_row(row)
     psi, grid = row.numbers("efit_psirz"), machine.grid
-    if psi.ndim == 3 and psi.shape[2] == 2 * grid.nr - 1:
+    if psi.ndim == 3 and psi.shape[1:] == (grid.nz, 2 * grid.nr - 1):
         psi = np.ascontiguousarray(psi[:, :, ::2])
     if psi.shape != (len(time), grid.nz, grid.nr):
         raise InputError(

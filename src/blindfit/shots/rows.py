@@ -65,7 +65,7 @@ class ParquetRow:
         self.file, self.identity = file, identity
         self.reader = pq.ParquetFile(file, pre_buffer=False)
         self.footer = self.reader.metadata
-        self.index = _row_index(self.footer.num_rows, index)
+        self.index = row_index(self.footer.num_rows, index)
         self.metadata: Mapping[bytes, bytes] = self.footer.metadata or {}
         self.leaves = {path[0]: leaf for leaf, path in enumerate(self.reader.reader.column_paths)}
         self.names: Sequence[str] = list(self.leaves)
@@ -174,7 +174,7 @@ def open_row(path: Path, index: int | None) -> Iterator[Row]:
         yield ParquetRow(pa.OSFile(str(path)), index, (path, stat.st_mtime_ns, stat.st_size))
 
 
-def _row_index(rows: int, index: int | None) -> int:
+def row_index(rows: int, index: int | None) -> int:
     if rows == 0:
         raise InputError("it has no rows. Each shot must be one row.")
     if index is None and rows > 1:

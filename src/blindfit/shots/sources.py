@@ -13,7 +13,7 @@ from blindfit.runtime.errors import InputError
 from blindfit.shots import layout
 from blindfit.shots.cleaning import blaming, clean_shot, declare_unmeasured, frame_times
 from blindfit.shots.configs import CONFIGS
-from blindfit.shots.rows import MappingRow, Row, count_rows, open_row
+from blindfit.shots.rows import MappingRow, Row, count_rows, open_row, row_index
 from blindfit.shots.shot import Shot
 from blindfit.shots.truth import Truth
 
@@ -44,7 +44,11 @@ class ShotSource:
         if self.remote:
             return str(self)
         path = Path(self.location)
-        files = sorted(path.iterdir()) if path.is_dir() else [path]
+        files = [path]
+        if path.is_dir() or path.suffix.lower() in _TABLES:
+            from blindfit.shots.tables import tables_of
+
+            files = tables_of(path)
         stats = [file.stat() for file in files if file.exists()]
         return f"{self} {[(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in stats]}"
 
@@ -131,12 +135,11 @@ def _shots_at(location: str | Path) -> Iterator[ShotSource]:
             for file in hub.list_files(str(location)):
                 yield from _rows_of(file, hub.count_rows(file))
     elif path.is_dir():
-        files = _files_in(path)
-        if _is_table(files[0]):
-            yield ShotSource(path.resolve().name, str(path.absolute()))
-        else:
-            for file in files:
-                yield from _shots_at(file)
+        for entry in _shots_in(path):
+            if entry == path:
+                yield ShotSource(path.resolve().name, str(path.absolute()))
+            else:
+                yield from _shots_at(entry)
     elif not path.exists():
         raise InputError(
             f"{location}: there is no such file or folder. Give a shot's file, a folder of them, "
@@ -158,36 +161,29 @@ def _on_hub(location: str | Path) -> bool:
     return text.startswith("hf:/") or (text in CONFIGS and not Path(text).exists())
 
 
-def _files_in(folder: Path) -> list[Path]:
-    """The folder's Parquet files, or else its IMAS files, its shots' folders or its own tables."""
-    entries = [folder / name for name in _visible(folder)]
+def _shots_in(folder: Path) -> list[Path]:
+    """Parquet files, or else IMAS files, or else tables. A folder of tables is often one shot."""
+    entries = _visible(folder)
     for suffixes in (_PARQUET, _IMAS):
         if files := [entry for entry in entries if entry.suffix.lower() in suffixes]:
             return files
-    inner = {entry: _visible(entry) for entry in entries if entry.is_dir()}
-    if tables := [entry for entry in entries if _is_table(entry)]:
-        if not any(name.lower().endswith(_PARQUET) for names in inner.values() for name in names):
-            return tables
-    elif shots := [
-        entry
-        for entry, names in inner.items()
-        if any(name.lower().endswith(_TABLES) for name in names)
-        and not any(name.lower().endswith(_PARQUET + _IMAS) for name in names)
-    ]:
+    from blindfit.shots.tables import table_shots_in
+
+    inner = [entry for entry in entries if entry.is_dir()]
+    # Above folders of Parquet files, a table is only their index.
+    above = any(file.suffix.lower() in _PARQUET for each in inner for file in _visible(each))
+    if not above and (shots := table_shots_in(folder) or list(filter(table_shots_in, inner))):
         return shots
-    remedy = f"Give the folder that does, such as {next(iter(inner))}." if inner else ""
+    remedy = f"Give the folder that does, such as {inner[0]}." if inner else ""
     raise InputError(
         f"{folder}: this folder holds no shots (.parquet, .nc or .csv files). "
         + (remedy or "Check the path.")
     )
 
 
-def _visible(folder: Path) -> list[str]:
-    return sorted(entry.name for entry in folder.iterdir() if not entry.name.startswith("."))
-
-
-def _is_table(path: Path) -> bool:
-    return path.suffix.lower() in _TABLES
+def _visible(folder: Path) -> list[Path]:
+    entries = (entry for entry in folder.iterdir() if not entry.name.startswith("."))
+    return sorted(entries, key=lambda entry: entry.name)
 
 
 def _is_parquet(path: Path) -> bool:
@@ -208,12 +204,21 @@ def _resolve(source: Any, row: int | None = None) -> Any:
             return found[row or 0]
         name = Path(text).stem + ("" if row is None else f"_row{row}")
         return ShotSource(name, str(Path(text).expanduser()), row)
+    if hasattr(source, "columns"):
+        return _table_row(source, row)
     if isinstance(source, ShotSource) or hasattr(source, "keys"):
         return source
     raise InputError(
         f"a {type(source).__name__} is not a shot. Give a path, an hf:// address, one row of the "
         "dataset or an xarray Dataset."
     )
+
+
+def _table_row(table: Any, row: int | None) -> Any:
+    """`datasets` gives its rows as tables in the pandas and Arrow formats."""
+    with blaming("the table"):
+        index = row_index(len(table), row)
+    return table.iloc[index] if hasattr(table, "iloc") else table.slice(index, 1).to_pylist()[0]
 
 
 def _label(source: Any) -> str:

@@ -91,9 +91,7 @@ def _predict(
         if result is not None:
             first = first or result.machine
             if (result.machine.name, result.machine.grid) != (first.name, first.grid):
-                error = (
-                    f"{done.name}: its machine or grid differs from the first shot's. Remove it."
-                )
+                error = f"{done.name}: its machine or grid is not the first shot's. Remove it."
         if result is None or error:
             tell(f"error: {error}")
             failed.append(done.name)

@@ -135,10 +135,8 @@ def _machine_of(config: str, sources: Sequence[ShotSource], given: Machine | Non
         except InputError as error:
             if isinstance(error, Outage) or position == len(sources):
                 raise
-    if (
-        config in CONFIGS
-        and machine.source != (due := load_machine(CONFIGS[config].machine)).source
-    ):
+    due = load_machine(CONFIGS[config].machine) if config in CONFIGS else machine
+    if machine.source != due.source:
         raise InputError(
             f"{source}: this shot is from {machine.source}, and {config} is for {due.source}. "
             "Give that config its own machine's shots, or use another name."

@@ -1,0 +1,120 @@
+import errno
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+
+from blindfit.runtime import parallel
+from blindfit.runtime.errors import InputError
+from blindfit.runtime.files import atomic_path
+from blindfit.runtime.parallel import Workers, map_shots
+from blindfit.runtime.pools import _Threads
+from blindfit.runtime.threads import one_thread
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only on Linux")
+
+
+@pytest.fixture(autouse=True)
+def restore_threads():
+    with one_thread():
+        yield
+
+
+def script(text, *arguments):
+    command = [sys.executable, "-c", textwrap.dedent(text), *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+
+
+def troubled(number):
+    time.sleep(0.01 * (number % 3))
+    if number == 2:
+        raise InputError("shot 2: bad")
+    return 12 // (number - 4)
+
+
+@pytest.mark.parametrize("kind", ["inline", "default", "threads"])
+def test_outcomes_keep_their_order_and_errors_their_place(kind, monkeypatch):
+    if kind == "threads":
+        monkeypatch.setattr(parallel, "local_pool", _Threads)
+    outcomes = list(map_shots(troubled, range(20), Workers(1 if kind == "inline" else 2)))
+    assert [outcome.item for outcome in outcomes] == list(range(20))
+    assert {o.item: str(o.error)[:20] for o in outcomes if o.error} == {
+        2: "shot 2: bad",
+        4: "4: ZeroDivisionError",
+    }
+    assert all(o.value == 12 // (o.item - 4) for o in outcomes if not o.error)
+
+
+def test_only_a_few_tasks_run_ahead(tmp_path):
+    outcomes = map_shots(Path.touch, [tmp_path / str(n) for n in range(100)], Workers(2))
+    next(outcomes)
+    time.sleep(0.1)
+    assert len(list(tmp_path.iterdir())) <= 8
+    outcomes.close()
+
+
+def test_a_full_disk_stops_the_run_and_names_the_file(tmp_path):
+    def write(name):
+        with atomic_path(tmp_path / name) as draft:
+            draft.write_text("half")
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with pytest.raises(OSError, match=r"first: cannot be written .*Free some space"):
+        list(map_shots(write, ["first", "second"], Workers(1)))
+    assert not list(tmp_path.iterdir())
+
+
+def test_long_runs_report_progress(capsys, monkeypatch):
+    monkeypatch.setattr(parallel, "_SECONDS_BETWEEN_LOG_LINES", 0)
+    list(map_shots(abs, range(3), Workers(1), "Counting"))
+    assert capsys.readouterr().err.splitlines()[-1].startswith("Counting: 3/3")
+
+
+def test_one_job_is_one_thread():
+    process = script("""
+        from blindfit.runtime.parallel import Workers
+        Workers(1)
+        import numpy, pyarrow, scipy.linalg, threadpoolctl
+        print({pyarrow.cpu_count(), *(p["num_threads"] for p in threadpoolctl.threadpool_info())})
+    """)
+    assert process.communicate()[0] == "{1}\n"
+
+
+@linux
+def test_a_task_that_kills_its_worker_costs_no_other():
+    process = script("""
+        import os
+        from blindfit.runtime.parallel import Workers, map_shots
+        def task(n):
+            return os.kill(os.getpid(), 9) if n in (3, 4, 17) else n
+        print([o.item for o in map_shots(task, range(20), Workers(2)) if o.value != o.item])
+    """)
+    assert process.communicate()[0] == "[3, 4, 17]\n"
+
+
+@linux
+def test_a_kill_leaves_no_worker_and_its_draft_is_swept_up(tmp_path):
+    process = script(
+        """
+        import pathlib, sys, time
+        from blindfit.runtime.files import atomic_path
+        from blindfit.runtime.parallel import Workers, map_shots
+        with atomic_path(pathlib.Path(sys.argv[1])) as draft:
+            draft.write_text("half")
+            for outcome in map_shots(time.sleep, [0, 60, 60], Workers(2)):
+                print("started", flush=True)
+        """,
+        tmp_path / "out",
+    )
+    assert process.stdout.readline() == "started\n"
+    process.kill()
+    # The pipe closes only when the workers, which share it, have gone too.
+    process.communicate(timeout=20)
+    (tmp_path / ".notes.part").touch()
+    assert len(list(tmp_path.iterdir())) == 2
+    with atomic_path(tmp_path / "out") as draft:
+        draft.write_text("whole")
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".notes.part", "out"]
