@@ -139,10 +139,10 @@ def _open_output(to: str, output: Path) -> Iterator[Put]:
         with imas.write_imas(draft / f"{shot.name}.nc") as put:
             put(shot, 0)
 
-    with atomic_path(output.resolve()) as draft:
-        if to == "imas" and output.suffix.lower() == ".nc":
-            with imas.write_imas(draft) as put:
-                yield put
-        else:
+    if to == "imas" and output.suffix.lower() == ".nc":
+        with imas.write_imas(output) as put:
+            yield put
+    else:
+        with atomic_path(output.resolve()) as draft:
             draft.mkdir()
             yield put_imas_file if to == "imas" else put_g_files

@@ -12,6 +12,7 @@ from blindfit.equilibria import Status
 from blindfit.formats.slices import Slice, SlicedShot
 from blindfit.machine import Machine
 from blindfit.machine.imas import import_imas
+from blindfit.runtime.files import scratch_beside
 
 # Data Dictionary 4 fixes the convention.
 DICTIONARY = "4.0.0"
@@ -24,16 +25,15 @@ _RECTANGULAR = 1
 @contextmanager
 def write_imas(path: Path) -> Iterator[Callable[[SlicedShot, int], None]]:
     """Open an IMAS NetCDF file, and yield a function that puts a shot in as an occurrence."""
-    # IMAS-Python chooses its format by the name's ending, which a draft does not have.
-    named = path.with_name(f"{path.name}.nc")
-    try:
-        with import_imas().DBEntry(str(named), "w", dd_version=DICTIONARY) as entry:
-            yield lambda shot, occurrence: entry.put(to_ids(shot), occurrence)
-        named.replace(path)
-    except RuntimeError as error:
-        raise OSError(f"the IDS could not be written ({error}). Is the disk full?") from error
-    finally:
-        named.unlink(missing_ok=True)
+    # IMAS-Python chooses its format by the name's ending, so the draft is in a folder.
+    with scratch_beside(path) as folder:
+        draft = folder / "equilibrium.nc"
+        try:
+            with import_imas().DBEntry(str(draft), "w", dd_version=DICTIONARY) as entry:
+                yield lambda shot, occurrence: entry.put(to_ids(shot), occurrence)
+        except RuntimeError as error:
+            raise OSError(f"{path}: cannot be written ({error}). Is the disk full?") from error
+        draft.replace(path)
 
 
 def to_ids(shot: SlicedShot) -> Any:

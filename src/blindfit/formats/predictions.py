@@ -15,6 +15,7 @@ from blindfit.formats.archive import Member, refusing_damage
 from blindfit.formats.netcdf import FORMAT_ATTRIBUTE, REQUIRED, from_arrays, machine_of
 from blindfit.formats.submission import ShotArrays, Submission, open_submission
 from blindfit.machine import Machine
+from blindfit.runtime.arrays import Floats
 from blindfit.runtime.errors import InputError
 from blindfit.runtime.locks import NETCDF_LOCK
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class Prediction(Protocol):
-    """Shots by position. A submission has no `machine`, `names` or `equilibria`.
+    """Shots by position. A submission has no `machine`, `names`, `times` or `equilibria`.
 
     The length counts the shots that failed, which also make it `partial`.
     """
@@ -35,6 +36,8 @@ class Prediction(Protocol):
     def __len__(self) -> int: ...
 
     def arrays(self, position: int) -> ShotArrays: ...
+
+    def times(self, position: int) -> Floats | None: ...
 
     def equilibria(self, position: int) -> Equilibria | None: ...
 
@@ -69,6 +72,9 @@ class _Bare:
     def arrays(self, position: int) -> ShotArrays:
         return self._submission.arrays(position)
 
+    def times(self, position: int) -> Floats | None:
+        return None
+
     def equilibria(self, position: int) -> Equilibria | None:
         return None
 
@@ -95,6 +101,9 @@ class _Result:
 
     def arrays(self, position: int) -> ShotArrays:
         return ShotArrays(**self._read(position, ShotArrays._fields))
+
+    def times(self, position: int) -> Floats | None:
+        return self._read(position, ["time"]).get("time")
 
     def equilibria(self, position: int) -> Equilibria | None:
         arrays = self._read(position, ("time", *VARIABLES))

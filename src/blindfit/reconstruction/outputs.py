@@ -1,6 +1,5 @@
 """From many shots to one output file."""
 
-import glob
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -65,8 +64,6 @@ def reconstruct_to_file(
                 writer.add(position, done.equilibria)
         if not summary.shots:
             raise InputError("\nerror: ".join(summary.failures))
-    for draft in output.parent.glob(f".{glob.escape(output.name)}.????????.part"):
-        draft.unlink()  # Left by a run that was killed.
     if not summary.failures:
         store.clear()
     return summary

@@ -135,11 +135,12 @@ def _run(settings: Settings, job: _Job) -> tuple[str, Equilibria | None]:
 
 
 def _solve(measurements: Measurements, settings: Settings) -> Equilibria:
-    """A result with its maps in single precision, as every output holds them."""
+    """A result as the output will hold it: maps in single precision, and details only if wanted."""
     equilibria = reconstruct_measurements(measurements, settings.model, geometry=settings.geometry)
     arrays = {
         name: values.astype(np.float32, copy=False) if values.ndim == 3 else values
         for name, values in arrays_of(equilibria).items()
+        if settings.geometry or name in ("time", *REQUIRED)
     }
     return from_arrays(equilibria.machine, arrays)
 

@@ -57,8 +57,8 @@ def shot_from_arrays(
             channels = max(r.size, z.size)
             if values.shape != (len(pulses), channels) or min(r.size, z.size) not in (1, channels):
                 raise InputError(
-                    f"Thomson system {system.name} has {len(pulses)} times, {r.size} R and {z.size} "
-                    f"Z, but {kind} of shape {values.shape}. Give it as [time, channel]."
+                    f"Thomson system {system.name} has {len(pulses)} times, {r.size} R and "
+                    f"{z.size} Z, but {kind} is {values.shape}. Give it as [time, channel]."
                 )
             recording.add_thomson(
                 system.name, kind, kind, _SI[kind], Readings(pulses, r, z, values)

@@ -69,7 +69,7 @@ def read_header(lines: list[str], is_name: Callable[[str], bool]) -> Header:
                 break
     if header is None:
         raise InputError(
-            'no line names a time column. Put a header above the numbers, as in "time [s], Ip [kA]".'
+            'no line names a time column. Put a header over the numbers, like "time [s], Ip [kA]".'
         )
     below = next((n for n in range(header.length, len(lines)) if lines[n].strip(_BLANK)), 0)
     units = [cell.strip(" []()") for cell in _cells(lines[below].lstrip("#%"), header.separator)]
@@ -130,7 +130,7 @@ class Table:
         return values
 
     def _has_decimal_commas(self) -> bool:
-        """Commas are decimal if some could not be separating thousands, and no number has a point."""
+        """Commas are decimal if some cannot be separating thousands, and no number has a point."""
         some = self._frame.iloc[:: len(self._frame) // 1000 + 1].astype(str).fillna("")
         text = "\n".join(some.to_numpy().ravel())
         commas = re.search(

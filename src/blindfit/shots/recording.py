@@ -95,7 +95,7 @@ class Recording:
         return r[index], z[index]
 
     def shared_coordinate(self, system: str, axis: str) -> Floats:
-        """The R or Z that a system's channels have in common, for data that gives only the other."""
+        """The R or Z that a system's channels share, for data that gives only the other."""
         values = np.unique(self._layout(system)["rz".index(axis)])
         if len(values) != 1:
             raise InputError(f"its Thomson data does not give {axis.upper()}. Add it, with a unit.")
@@ -208,7 +208,7 @@ def _tabulate(name: str, kinds: Mapping[str, list[Readings]]) -> Thomson:
     if len(pulses) * len(places) > MAX_THOMSON_VALUES:
         raise InputError(
             f"Thomson system {name} has {len(places):,} positions at {len(pulses):,} times, over "
-            f"{MAX_THOMSON_VALUES:,} values. Give each channel one position, and each pulse one time."
+            f"{MAX_THOMSON_VALUES:,} values. Give each channel one position, and a pulse one time."
         )
     cell = (kind * len(pulses) + pulse) * len(places) + channel
     order = np.argsort(cell, kind="stable")

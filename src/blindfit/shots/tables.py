@@ -15,8 +15,9 @@ from blindfit.shots.recording import IP_NAMES, Readings, Recording, plain
 from blindfit.shots.shot import Shot
 from blindfit.shots.units import Quantity, require_unit
 
-SUFFIXES = (".csv", ".tsv")
+SUFFIXES = (".csv", ".tsv", ".txt")
 
+_NOT_DATA = (".", "~", "readme", "notes", "licen")
 _VALUE = ("value", "values", "data", "current")
 _SIGNAL = ("signal", "name", "variable")
 _POSITION = {"r": ("r", "radius", "majorradius"), "z": ("z", "height")}
@@ -52,8 +53,8 @@ def table_shots_in(folder: Path) -> list[Path]:
 
 
 def _tables_in(folder: Path) -> list[Path]:
-    files = (file for file in folder.iterdir() if not file.name.startswith((".", "~")))
-    return sorted(file for file in files if file.suffix.lower() in SUFFIXES)
+    files = (file for file in folder.iterdir() if file.suffix.lower() in SUFFIXES)
+    return sorted(file for file in files if not file.name.lower().startswith(_NOT_DATA))
 
 
 def _has_plasma_current(path: Path) -> bool:

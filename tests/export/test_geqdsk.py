@@ -1,0 +1,135 @@
+import shutil
+
+import numpy as np
+import pytest
+from freeqdsk import geqdsk
+
+from blindfit import InputError, load_machine
+from blindfit.formats.export import export
+from blindfit.formats.geqdsk import find_geqdsk, read_truth
+from blindfit.formats.submission import write_submission
+from blindfit.runtime.parallel import Workers
+from blindfit.shots import sources
+
+SIGNS = [(1, 1), (1, -1), (-1, 1), (-1, -1)]
+EVERY_COCOS = [*range(1, 9), *range(11, 19)]
+
+
+def exported(prediction, **options):
+    folder = prediction.with_name("g")
+    export(prediction, "geqdsk", folder, workers=Workers(), **options)
+    return sorted(folder.iterdir())
+
+
+def read(path):
+    with path.open() as file:
+        return geqdsk.read(file)
+
+
+@pytest.mark.parametrize(("ip_sign", "bt_sign"), SIGNS)
+def test_a_file_agrees_with_itself_and_the_exact_solution(
+    tmp_path, solovev, audit, ip_sign, bt_sign
+):
+    (file,) = exported(solovev.write(tmp_path / "result.nc", ip_sign, bt_sign))
+    g = read(file)
+    assert file.name == "g7.00100"
+    assert "COCOS=1 " in g.comment
+    current, q = audit(g)
+    assert current == pytest.approx(1, abs=0.002)
+    assert q == pytest.approx(1, abs=0.005)
+    assert g.cpasma == pytest.approx(ip_sign * solovev.ip, rel=0.005)
+    assert g.fpol[-1] == pytest.approx(g.rcentr * g.bcentr) == pytest.approx(bt_sign * 1.5)
+    assert g.pprime == pytest.approx(-ip_sign * solovev.p_prime, rel=0.02)
+    assert g.ffprime == pytest.approx(-ip_sign * solovev.ff_prime, rel=0.08)
+    step = (g.sibdry - g.simagx) / (g.nx - 1)
+    assert np.diff(g.pres) / step == pytest.approx(g.pprime[1:], rel=0.01)
+    assert np.diff(g.fpol**2) / (2 * step) == pytest.approx(g.ffprime[1:], rel=0.01)
+
+
+@pytest.mark.parametrize("cocos", EVERY_COCOS)
+def test_another_reader_finds_the_cocos_that_is_stated(tmp_path, solovev, cocos):
+    eqdsk = pytest.importorskip("eqdsk")
+    from eqdsk.cocos import identify_eqdsk
+
+    (file,) = exported(solovev.write(tmp_path / "result.nc", *SIGNS[cocos % 3]), cocos=cocos)
+    # This reader goes by the name's ending.
+    other = eqdsk.EQDSKInterface.from_file(shutil.copy(file, tmp_path / "a.geqdsk"), no_cocos=True)
+    assert other.psi == pytest.approx(read(file).psi)
+    found = identify_eqdsk(other, clockwise_phi=cocos % 2 == 0, volt_seconds_per_radian=cocos < 10)
+    assert [convention.index for convention in found] == [cocos]
+
+    truth = read_truth([file], solovev.machine)
+    assert truth.psi[0] == pytest.approx(-solovev.psi, abs=1e-8)
+    assert truth.beta_n == pytest.approx(solovev.beta_n, rel=0.005)
+    assert truth.time == pytest.approx(0.1)
+
+
+def test_a_result_keeps_its_own_profiles(tmp_path, solovev):
+    falling = np.linspace(1, 0, 33)[None]
+    (file,) = exported(solovev.write(tmp_path / "r.nc", p_prime=1e5 * falling, ff_prime=falling))
+    assert read(file).pprime == pytest.approx(np.linspace(-1e5, 0, 49))
+
+
+def test_every_frame_gets_a_file_of_its_own(tmp_path, solovev):
+    times, names = (-0.01, 0.1, 0.1004), ("../a b", "../a b")
+    files = exported(solovev.write(tmp_path / "result.nc", times=times, names=names))
+    assert len(files) == 6
+    vacuum = read(files[0])
+    assert "status=8" in vacuum.comment
+    assert (vacuum.cpasma, vacuum.nbdry) == (0, 0)
+    assert read_truth(files[:3], solovev.machine).time == pytest.approx(times)
+
+
+def test_nothing_is_written_over(cli, tmp_path, solovev):
+    result = solovev.write(tmp_path / "result.nc")
+    for to, output in (("geqdsk", tmp_path), ("imas", result)):
+        assert "already holds" in cli("export", result, "--to", to, "-o", output, code=2).stderr
+    assert list(tmp_path.iterdir()) == [result]
+
+
+def test_a_submission_of_real_maps_needs_its_shots(tmp_path, data, audit):
+    shots = sources.find_shots(
+        [
+            data / "shots/diii-d-survey/d3d_shot_141397.parquet",
+            data / "shots/mast/mast_shot_23341.parquet",
+        ]
+    )
+    with write_submission(tmp_path / "maps.npz") as writer:
+        for truth in map(sources.read_truth, shots):
+            writer.add(truth.psi, truth.q95, truth.beta_n)
+    with pytest.raises(InputError, match="--shots"):
+        exported(tmp_path / "maps.npz")
+    files = exported(tmp_path / "maps.npz", shots=shots)
+    for file in files[::6]:
+        current, q = audit(read(file))
+        assert current == pytest.approx(1, abs=0.005)
+        assert q == pytest.approx(1, abs=0.01)
+    ours, efits = read(files[0]), read(data / "geqdsk/g141397.04125")
+    assert ours.cpasma == pytest.approx(efits.cpasma, rel=0.005)
+    assert ours.pres[0] == pytest.approx(efits.pres[0], rel=0.1)
+
+
+def test_real_files_of_seven_machines_serve_as_the_truth(data):
+    files = find_geqdsk(data / "geqdsk")
+    assert len(files) == 13
+    for file in files:
+        if file.name == "CMod_example.gfile":
+            with pytest.raises(InputError, match="ends early"):
+                read_truth([file])
+            continue
+        truth = read_truth([file])
+        assert np.isfinite(truth.psi).all()
+        assert 2.9 < truth.q95[0] < 6
+        assert 0.2 < truth.beta_n[0] < 3.2
+
+
+@pytest.mark.parametrize("name", ["g141397.04125", "g186610.02400"])
+def test_a_g_file_gives_the_labels_of_its_shot(data, name):
+    truth = read_truth([data / "geqdsk" / name], load_machine("diii-d"))
+    labels = sources.read_truth(data / f"shots/diii-d-survey/d3d_shot_{name[1:7]}.parquet")
+    frame = np.abs(labels.time - truth.time).argmin()
+    assert truth.psi[0] == pytest.approx(labels.psi[frame], abs=1e-4)
+    assert truth.q95 == pytest.approx(labels.q95[frame], rel=0.005)
+    assert truth.beta_n == pytest.approx(labels.beta_n[frame], rel=0.01)
+    with pytest.raises(InputError, match="does not fit in the grid of mast"):
+        read_truth([data / "geqdsk" / name], load_machine("mast"))

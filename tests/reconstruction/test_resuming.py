@@ -1,0 +1,84 @@
+import resource
+import signal
+
+import numpy as np
+import pytest
+
+from blindfit.reconstruction.outputs import reconstruct_to_file
+from blindfit.reconstruction.single import Settings
+from blindfit.runtime.parallel import Workers
+from blindfit.shots.parquet import write_shot
+from blindfit.shots.sources import find_shots
+
+BLOB = ("--model", "toy_models:blob", "--jobs", 1)
+
+
+@pytest.fixture
+def calls(tmp_path, monkeypatch):
+    """How often the model has run since this was last asked."""
+    log = tmp_path / "calls"
+    monkeypatch.setenv("TOY_LOG", str(log))
+
+    def count():
+        number = len(log.read_text().split())
+        log.unlink()
+        return number
+
+    return count
+
+
+def run(shots, output, **settings):
+    settings = Settings(model="toy_models:blob", **settings)
+    return reconstruct_to_file(find_shots(shots), output, settings, Workers())
+
+
+def test_a_killed_run_resumes(cli, tmp_path, shots, calls, monkeypatch):
+    output = tmp_path / "out.npz"
+    with monkeypatch.context() as patch:
+        patch.setenv("TOY_DIE_AT", "4")
+        cli("reconstruct", shots, "-o", output, *BLOB, code=-signal.SIGKILL)
+    assert (calls(), output.exists()) == (4, False)
+    cli("reconstruct", shots, "-o", output, *BLOB)
+    assert calls() == 2  # One to check the store, and the shot that was left.
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out.npz", "shots"]
+    run(shots, tmp_path / "again.npz")
+    assert output.read_bytes() == (tmp_path / "again.npz").read_bytes()
+
+
+@pytest.mark.parametrize("name", ["out.nc", "out.npz"])
+def test_a_full_disk_keeps_the_old_output_and_the_finished_shots(cli, tmp_path, shots, name):
+    def fill_up():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (150_000, 150_000))
+
+    run(shots / "a.parquet", tmp_path / name)
+    before = (tmp_path / name).read_bytes()
+    cli("reconstruct", shots, "-o", tmp_path / name, *BLOB, code=2, preexec_fn=fill_up)
+    assert (tmp_path / name).read_bytes() == before
+    assert list((tmp_path / f"{name}.resume").glob("*.npz"))
+    assert not list(tmp_path.glob(".*"))
+
+
+@pytest.mark.parametrize(
+    ("change", "repeated"),
+    [("nothing", 1), ("shot", 2), ("entry", 2), ("times", 3), ("weights", 4)],
+)
+def test_only_what_still_holds_is_reused(
+    tmp_path, shots, make_shot, calls, monkeypatch, change, repeated
+):
+    output, settings = tmp_path / "out.npz", {}
+    (shots / "d.parquet").write_text("damaged")
+    run(shots, output)
+    assert calls() == 3
+    if change == "shot":
+        write_shot(make_shot(9e5), shots / "b.parquet")
+    elif change == "entry":
+        next((tmp_path / "out.npz.resume").iterdir()).write_text("damaged")
+    elif change == "times":
+        settings = {"times": (0.2,)}
+    elif change == "weights":
+        monkeypatch.setenv("TOY_GAIN", "2")
+    run(shots, output, **settings)
+    assert calls() == repeated
+    run(shots, tmp_path / "fresh.npz", **settings)
+    with np.load(output) as resumed, np.load(tmp_path / "fresh.npz") as fresh:
+        np.testing.assert_equal(dict(resumed), dict(fresh))
