@@ -114,8 +114,8 @@ def test_another_machine_travels_with_its_shot(tmp_path):
         read_shot(row_of(tmp_path / "a.parquet"))
 
 
-@pytest.mark.parametrize(("first", "breakdown"), [(-500, 0.0), (-8692, 0.0)])
-def test_the_plasma_current_clock_is_repaired_once(row, first, breakdown):
+@pytest.mark.parametrize("first", [-500, -8692])
+def test_the_plasma_current_clock_is_repaired_once(row, first):
     expected = align(read_shot(row)).ip
     padding = round((-500 - first) * 2)
     for column in [name for name in row if name.startswith("magnetics_") and "plasma" not in name]:
@@ -124,7 +124,7 @@ def test_the_plasma_current_clock_is_repaired_once(row, first, breakdown):
     for error in (-358.2, 0):
         clock = np.add(row["magnetics_plasma_current_times"], error)
         shot = read_shot(row | {"magnetics_plasma_current_times": clock})
-        assert shot.ip.time[np.argmax(shot.ip.values > 0)] == pytest.approx(breakdown, abs=1e-9)
+        assert shot.ip.time[np.argmax(shot.ip.values > 0)] == pytest.approx(0, abs=1e-9)
         np.testing.assert_allclose(align(shot).ip, expected)
 
 
@@ -134,6 +134,16 @@ def test_a_written_clock_is_never_repaired(tmp_path):
     shot = replace(shot, toroidal_field=Signal(early, np.full(len(early), 1e5)))
     write_shot(shot, tmp_path / "a.parquet")
     assert_same_inputs(align(read_shot(row_of(tmp_path / "a.parquet"))), align(shot))
+
+
+def test_merged_clocks_that_coincide_lose_no_signal(row):
+    expected = align(read_shot(row))
+    del row["magnetics_plasma_current_times"]
+    for column in [name for name in row if name.startswith("magnetics_")]:
+        row[column] = np.repeat(row[column], 2)
+        if column != "magnetics_time":
+            row[column][int(column != "magnetics_bcoil") :: 2] = np.nan
+    assert_same_inputs(align(read_shot(row)), expected)
 
 
 def test_any_list_type_precision_and_column_order(path, tmp_path):
@@ -314,6 +324,8 @@ def test_finding_shots(tmp_path):
     (fold / "._made_shot_0000.parquet").write_text("resource fork")
     (fold / "index.csv").write_text("a,b")
     (fold / "made_shot_0001.parquet").write_text("broken")
+    (fold / "made_shot_0002.parquet").unlink()
+    (fold / "made_shot_0002.parquet").symlink_to("not downloaded")
     assert [s.name for s in find_shots([fold])] == [f"made_shot_000{n}" for n in range(3)]
     assert len(find_shots([fold, fold], limit=4)) == 4
     with pytest.raises(InputError, match=r"no shots.*such as .*fold"):

@@ -88,3 +88,4 @@ def test_rounding_is_found_and_never_imagined(seed, size, dtype):
     assert decimals_of(np.full(100, 0.5, dtype)) is None
     if size < 1:
         assert decimals_of(values.round(3).astype(dtype)) == 3
+        assert decimals_of(values.round(1).astype(dtype)) == 1

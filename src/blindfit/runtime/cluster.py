@@ -2,7 +2,7 @@
 
 import sys
 import time
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import BrokenExecutor, CancelledError, Future
 from typing import Any, cast
 
 from blindfit import __version__
@@ -69,8 +69,12 @@ class _Pending:
         self.pool, self.future = pool, future
 
     def result(self) -> Any:
+        from distributed import KilledWorker
+
         try:
             return self.future.result()
+        except KilledWorker:
+            raise BrokenExecutor from None
         except (CancelledError, OSError):
             raise self.pool.lost() from None
 

@@ -25,7 +25,7 @@ def align(shot: Shot) -> Measurements:
     """Resample the currents at the frames, and turn the plasma current positive."""
     machine, frames = shot.machine, np.array(shot.time, dtype=np.float64)
     past = _history_times(shot)
-    signals = [shot.ip, shot.toroidal_field]
+    signals: list[Signal | None] = [shot.ip, shot.toroidal_field]
     signals += [shot.coils.get(c.name) if c.measured else None for c in machine.circuits]
     now, latest, history = (np.full((len(signals), len(t)), np.nan) for t in (frames, frames, past))
     clock = None

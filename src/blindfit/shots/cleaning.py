@@ -54,6 +54,10 @@ def clean_shot(shot: Shot) -> Shot:
             keep = increasing(signal.time)
             clocks[id(signal.time)] = np.asarray(signal.time[keep], dtype=np.float64), keep
         time, keep = clocks[id(signal.time)]
+        if len(time) < len(signal.time) and (missing := np.isnan(signal.values)).any():
+            # Where two clocks are merged, a repeated time may be this signal's only sample of it.
+            keep = increasing(np.where(missing, np.nan, signal.time))
+            time = np.asarray(signal.time[keep], dtype=np.float64)
         return Signal(time, signal.values[keep], signal.scale)
 
     measured = [c for c in shot.machine.circuits if c.measured and c.name in shot.coils]

@@ -212,8 +212,8 @@ class _RemoteFile:
         return gaps
 
     def _download(self, start: int, end: int) -> None:
-        from huggingface_hub import get_session, hf_hub_url
-        from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
+        from huggingface_hub import get_session, hf_hub_url, hf_raise_for_status
+        from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
         repo, commit, path = self.address
         url = hf_hub_url(repo, path, repo_type="dataset", revision=commit)

@@ -251,7 +251,7 @@ def _truth(row: Row, machine: Machine) -> Truth:
                 f"{column} has {values.size} values for {len(time)} frames. Give one each."
             )
         scalars.append(values.astype(np.float64) if values.size else np.full(len(time), np.nan))
-    return Truth(machine, time, np.require(psi, np.float64, "CW"), *scalars)
+    return Truth(machine, time, np.require(psi, np.float64, ["C", "W"]), *scalars)
 
 
 def _truth_at(truth: Truth, times: Floats) -> Truth | None:

@@ -76,16 +76,18 @@ def _currents(shot: Shot) -> dict[str, Floats]:
 
 def _thomson(shot: Shot) -> dict[str, Any]:
     cells: dict[str, Any] = {}
-    names = []
+    names, systems = [], [system.name for system in shot.thomson]
     for system in shot.thomson:
         prefix = f"thomson_{system.name}"
         cells[f"{prefix}_times"] = _milliseconds(system.time)
         cells[f"{prefix}_Te"], cells[f"{prefix}_ne"] = system.te, system.ne
+        tangential = system.name == "edge" and shot.machine.source == "DIII-D"
         if system.name == "edge":
-            cells[f"{prefix}_spatial"] = system.z if shot.machine.source == "DIII-D" else system.r
+            cells[f"{prefix}_spatial"] = system.z if tangential else system.r
         else:
             cells[f"{prefix}_R"] = system.r
-        names += [f"TS_{system.name}_{channel}" for channel in range(len(system.r))]
+        chord = "tangential" if tangential and "tangential" not in systems else system.name
+        names += [f"TS_{chord}_{channel}" for channel in range(len(system.r))]
     cells["thomson_chord_name"] = np.array(names, dtype=str)
     cells["thomson_chord_R"] = np.concatenate([np.empty(0), *(s.r for s in shot.thomson)])
     cells["thomson_chord_Z"] = np.concatenate([np.empty(0), *(s.z for s in shot.thomson)])

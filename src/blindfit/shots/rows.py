@@ -35,7 +35,8 @@ class MappingRow:
     """A row of the `datasets` library or of pandas, in any of their array formats."""
 
     def __init__(self, row: Mapping[str, Any]) -> None:
-        self.row, self.names = row, list(row.keys())
+        self.row = row
+        self.names: Sequence[str] = list(row.keys())
         self.metadata: Mapping[bytes, bytes] = {}
 
     def load(self, columns: Sequence[str]) -> None:

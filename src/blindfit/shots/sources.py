@@ -136,17 +136,20 @@ def _shots_at(location: str | Path) -> Iterator[ShotSource]:
                 yield from _rows_of(file, hub.count_rows(file))
     elif path.is_dir():
         for entry in _shots_in(path):
-            if entry == path:
-                yield ShotSource(path.resolve().name, str(path.absolute()))
-            else:
-                yield from _shots_at(entry)
-    elif not path.exists():
+            yield from _local_shots(entry)
+    elif path.exists():
+        yield from _local_shots(path)
+    else:
         raise InputError(
             f"{location}: there is no such file or folder. Give a shot's file, a folder of them, "
             "an hf:// location or a config name such as diii_d_train."
         )
-    else:
-        yield from _rows_of(str(path.absolute()), count_rows(path) if _is_parquet(path) else 1)
+
+
+def _local_shots(path: Path) -> list[ShotSource]:
+    if path.is_dir():
+        return [ShotSource(path.resolve().name, str(path.absolute()))]
+    return _rows_of(str(path.absolute()), count_rows(path) if _is_parquet(path) else 1)
 
 
 def _rows_of(file: str, rows: int) -> list[ShotSource]:

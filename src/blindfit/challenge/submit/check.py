@@ -32,7 +32,10 @@ _FAULTS = {
     "finite": "not finite throughout ({}). Give every frame your best estimate.",
     "rounded": "rounded ({}), which spoils the shape scores. Save unrounded float32.",
 }
-_WARNINGS = {"half": "float16 ({}), which costs about 0.0003 of the score. Save float32."}
+_WARNINGS = {
+    "half": "float16 ({}), which costs about 0.0003 of the score. Save float32.",
+    "flat": "flat in the first frame ({}). Check the model.",
+}
 
 
 @dataclass
@@ -160,6 +163,8 @@ def _inspect(
                 lengths[position] = shape[0]
             if count is not None and shape != (count, *trailing):
                 found["shape"].append(f"{label} is {shape}, not {(count, *trailing)}")
+            if not shape:
+                continue
             if dtype.kind != "f":
                 found["type"].append(f"{label} is {dtype}")
                 continue
@@ -168,6 +173,8 @@ def _inspect(
                 found["finite"].append(f"{label} has {(~np.isfinite(values)).sum():,} NaN or inf")
             if trailing and (places := decimals_of(values)) is not None:
                 found["rounded"].append(f"{label} to {places} decimals")
+            if trailing and values.size and (values[0] == values.flat[0]).all():
+                found["flat"].append(label)
             if trailing and dtype.itemsize == 2:
                 found["half"].append(label)
     return found, lengths
@@ -177,17 +184,21 @@ def decimals_of(values: Floats) -> int | None:
     """The decimal places that an array was rounded to, if it was.
 
     Only values whose own precision is well beyond a decimal place can tell. Each then looks
-    rounded by chance at most one time in four, so a few distinct ones are proof.
+    rounded by chance about one time in four, so a few distinct ones are proof.
     """
     flat = values.ravel()
     sample = np.unique(flat[:: len(flat) // 2000 | 1])
+    if len(sample) < 2:
+        return None
     sample = sample[np.isfinite(sample) & (sample != 0)]
+    # Coarse rounding leaves a map with very few values.
+    enough = 8 if len(sample) >= 8 or np.ptp(values[0]) == 0 else max(len(sample), 1)
     coarse = sample.astype(np.float32) if sample.dtype.itemsize > 4 else sample
     spacing = np.spacing(np.abs(coarse)).astype(np.float64)
     for places in range(7):
         telling = spacing < 10.0**-places / 8
         exact = sample[telling].astype(np.float64)
-        if len(exact) >= 8 and (np.abs(exact - exact.round(places)) <= spacing[telling]).all():
+        if len(exact) >= enough and (np.abs(exact - exact.round(places)) <= spacing[telling]).all():
             return places
     return None
 

@@ -48,7 +48,8 @@ def write_package(
     """
     _check_output(output)
     manifest = _manifest_of(submission)
-    files, remarks = _own_source(), []
+    files = _own_source()
+    remarks: list[str] = []
     if source is not None:
         theirs, remarks = _source_files(source)
         files |= {f"source/entrant/{name}": path for name, path in theirs.items()}
@@ -115,7 +116,7 @@ def _manifest_of(submission: Path) -> Manifest:
 def _model_files(manifest: Manifest, options: Sequence[str]) -> dict[str, Path]:
     folders = [Path(split_option(option)[1]) for option in options]
     known = {model_fingerprint(folder): folder for folder in folders if folder.is_dir()}
-    files = {}
+    files: dict[str, Path] = {}
     for name, record in manifest.configs.items():
         if record.model == TRAINED:
             if (folder := known.get(record.model_sha256)) is None:

@@ -83,7 +83,7 @@ def token_fault(identity: dict[str, Any], repo_id: str) -> str | None:
     for scope in (scope for scope in grants.get("scoped") or [] if scope.get("permissions")):
         entity = scope.get("entity") or {}
         kind, name = entity.get("type", "dataset"), str(entity.get("name"))
-        if kind != "dataset" or name.lower() != repo_id.lower():
+        if kind not in ("dataset", "repo") or name.lower() != repo_id.lower():
             return f"has permissions on the {kind} {name}"
         permissions += scope["permissions"]
     if others := [permission for permission in permissions if not permission.endswith(".read")]:
