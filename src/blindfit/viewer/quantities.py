@@ -64,6 +64,7 @@ class Measure(NamedTuple):
     """A number for each frame, by which more is worse."""
 
     name: str
+    symbol: str
     unit: str
     values: Floats
 
@@ -202,16 +203,16 @@ def measures(scene: Scene) -> list[Measure]:
     if truth := scene.layers.get(TRUTH):
         squares = flux_difference(scene)[:, _inside(scene)].astype(float) ** 2
         found = [
-            Measure("Boundary error", "cm", 100 * boundary_error(truth, result)),
-            Measure("Flux error", "mWb/rad", np.sqrt(squares.mean(axis=1))),
-            Measure("q95 error", "", np.abs(result.q95 - truth.q95)),
-            Measure("βN error", "", np.abs(result.beta_n - truth.beta_n)),
+            Measure("boundary error", "boundary", "error, cm", 100 * boundary_error(truth, result)),
+            Measure("rms flux error", "Δψ_rms", "mWb/rad", np.sqrt(squares.mean(axis=1))),
+            Measure("q95 error", "|Δq_95|", "", np.abs(result.q95 - truth.q95)),
+            Measure("βN error", "|Δβ_N|", "% m T/MA", np.abs(result.beta_n - truth.beta_n)),
         ]
     if "misfit" in result.details:
-        found.append(Measure("Thomson misfit", "σ", result.details["misfit"]))
+        found.append(Measure("Thomson misfit", "misfit", "σ", result.details["misfit"]))
     if "boundary_std" in result.details:
         spread = 100 * SIGMAS * result.details["boundary_std"].max(axis=1)
-        found.append(Measure("Boundary band", "cm", spread))
+        found.append(Measure("boundary band", "band", "cm", spread))
     return [measure for measure in found if np.isfinite(measure.values).any()]
 
 
