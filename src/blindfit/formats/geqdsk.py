@@ -65,7 +65,8 @@ def format_geqdsk(shot: SlicedShot, frame: Slice) -> str:
     return "".join(
         [
             f"{comment:<48.48}{3:4d}{grid.nr:4d}{grid.nz:4d}\n",
-            *map(_block, (scalars, *tables)),
+            _block(scalars),
+            *map(_block, tables),
             f"{len(frame.boundary):5d}{len(limiter):5d}\n",
             _block(frame.boundary),
             _block(limiter),

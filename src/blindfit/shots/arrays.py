@@ -47,9 +47,10 @@ def shot_from_arrays(
         if not recording.is_current(label):
             names = ", ".join(circuit.name for circuit in recording.machine.circuits)
             raise InputError(f"coils holds {label!r}, which is not a circuit. Use {names}.")
-        paired = isinstance(current, tuple) and len(current) == 2 and np.ndim(current[0]) == 1
-        clock, values = current if paired else (time, current)  # type: ignore[misc]
-        clock, values = _floats(clock), _floats(values)
+        if isinstance(current, tuple) and len(current) == 2 and np.ndim(current[0]) == 1:
+            clock, values = map(_floats, current)
+        else:
+            clock, values = _floats(time), _floats(current)
         recording.add_current(label, "A", clock, values if values.ndim else values + 0 * clock)
     for system in thomson:
         pulses, r, z = _floats(system.time)[:, None], _floats(system.r), _floats(system.z)

@@ -22,6 +22,7 @@ _SEPARATORS = ("\t", ";", ",", "|", " ")
 _MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "—", "–")
 _BRACKETED = re.compile(r"(.*?)[\s_]*[\[(]([^\[\]]*)[\])]")
 _TIME = re.compile(r"t|\w*times?|timebase|timestamp")
+_GROUPERS = {".": "[,' \xa0\u202f]", ",": "[.' \xa0\u202f]"}
 _BLANK = ' \t;,|"\xa0'
 
 
@@ -106,6 +107,8 @@ class Table:
         if not rows:
             raise InputError("it has a header and no numbers. Export it again.")
         self._check_widths(rows)
+        some = rows[:: len(rows) // 200 + 1]
+        self._decimal = _decimal_mark([c for row in some for c in _cells(row, self._separator)])
         self._frame = self._parse(rows)
 
     def texts(self, column: int) -> Any:
@@ -118,25 +121,20 @@ class Table:
             return np.asarray(self._frame[column], np.float64)
         cells = self._frame[column].fillna("").astype(str).str.strip().str.lower()
         cells = cells.str.replace("−", "-").str.replace(r"(?<=\d)d(?=[-+\d])", "e", regex=True)
-        if self._has_decimal_commas():
-            cells = cells.str.replace(",", ".")
+        if self._decimal:
+            gap = _GROUPERS[self._decimal]
+            grouped = cells.str.fullmatch(rf"{_grouped(gap)}([{self._decimal}]\d*)?")
+            cells = cells.mask(grouped, cells.str.replace(gap, "", regex=True))
+        if self._decimal == ",":  # Any point that is left is a fault, which the swap exposes.
+            cells = cells.str.translate(str.maketrans(",.", ".,"))
         values = np.asarray(pandas.to_numeric(cells, errors="coerce"), np.float64)
         for row in np.flatnonzero(np.isnan(values) & ~cells.isin(_MISSING))[:1]:
             raise InputError(
                 f"line {self._line_numbers[row]}: {self.texts(column)[row]!r} under "
                 f'"{self.headings[column].name}" is not a plain number. Write it like 1234.5, with '
-                "no thousands separator or unit, or leave the cell empty."
+                "no unit, or leave the cell empty."
             )
         return values
-
-    def _has_decimal_commas(self) -> bool:
-        """Commas are decimal if some cannot be separating thousands, and no number has a point."""
-        some = self._frame.iloc[:: len(self._frame) // 1000 + 1].astype(str).fillna("")
-        text = "\n".join(some.to_numpy().ravel())
-        commas = re.search(
-            r"(?m)^\s*[-+−]?(0,\d|\d{4,},\d|\d+,(\d{1,2}|\d{4,})\b|\d+,\d+[eE])", text
-        )
-        return bool(commas) and not re.search(r"(?m)^\s*[-+−]?\d*\.\d*[1-9][\d,]*\s*$", text)
 
     def _check_widths(self, rows: list[str]) -> None:
         """A cell too many or too few would put numbers under the wrong names."""
@@ -163,6 +161,8 @@ class Table:
                     header=None,
                     usecols=range(min(len(self.headings), len(_cells(rows[0], self._separator)))),
                     skipinitialspace=True,
+                    decimal="," if self._decimal == "," != self._separator else ".",
+                    dtype=str if self._decimal == "," == self._separator else None,
                 )
         except ValueError as error:
             raise InputError(f"it is not a table ({error}). Check its quotation marks.") from None
@@ -178,6 +178,21 @@ def _cells(line: str, separator: str) -> list[str]:
         ]
     except (csv.Error, StopIteration):
         return []
+
+
+def _grouped(gap: str) -> str:
+    return rf"[-+−]?[1-9]\d{{0,2}}({gap}\d{{3}})+"
+
+
+def _decimal_mark(cells: list[str]) -> str | None:
+    """The table's one decimal mark, by the numbers in which it cannot be separating thousands."""
+    marks = {
+        found[1]
+        for cell in cells
+        if (found := re.fullmatch(r"[-+−]?(?:\d[\d.,\s']*)?([.,])\d+([eEdD][-+]?\d+)?", cell))
+        and not re.fullmatch(_grouped(f"[{found[1]}]"), cell)
+    }
+    return marks.pop() if len(marks) == 1 else None
 
 
 def _holds_numbers(cells: list[str]) -> bool:
