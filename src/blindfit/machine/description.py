@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
 from blindfit.machine.entry import Entry, Length, Name, Radius, Size
+from blindfit.machine.scenario import Scenario
 from blindfit.runtime.arrays import MU0, Floats
 
 FORMAT = 1
@@ -176,6 +177,7 @@ class Machine(Entry):
     circuits: Annotated[tuple[Circuit, ...], Field(min_length=1, max_length=MAX_CIRCUITS)]
     passive: Annotated[tuple[Passive, ...], Field(max_length=MAX_PASSIVE)] = ()
     thomson: tuple[ThomsonChannels, ...] = ()
+    scenario: Scenario = Scenario()
 
     def __hash__(self) -> int:
         # Machines key caches. Equality tells apart the few that share these.
@@ -195,9 +197,10 @@ class Machine(Entry):
 
     @model_validator(mode="after")
     def _check_whole(self) -> Self:
-        signals = (*self.circuits, self.plasma_current, self.toroidal_field)
+        columns = [circuit.column for circuit in self.circuits]
+        columns += [self.plasma_current.column, self.toroidal_field.column]
         _check_distinct("circuits", "name", (circuit.name for circuit in self.circuits))
-        _check_distinct("circuits", "column", (signal.column for signal in signals))
+        _check_distinct("circuits", "column", columns)
         _check_distinct("passive", "name", (ring.name for ring in self.passive if ring.name))
         _check_distinct("thomson", "name", (system.name for system in self.thomson))
         if sum(len(circuit.conductors) for circuit in self.circuits) > MAX_CONDUCTORS:

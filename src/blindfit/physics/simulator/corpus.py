@@ -1,0 +1,160 @@
+"""A folder of simulated shots, which can be extended, or resumed after an interruption.
+
+Every file records how it was made, so one is only ever kept or left alone, never replaced.
+"""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from blindfit.flux.geometry import describe
+from blindfit.machine import Machine
+from blindfit.physics.simulator.shot import Options, Simulation, shot_name, simulate
+from blindfit.runtime.errors import InputError
+from blindfit.runtime.parallel import Workers, map_shots
+from blindfit.shots.parquet import write_shot
+from blindfit.shots.rows import open_row
+from blindfit.shots.sources import ShotSource, read_shot
+
+FORMAT = 1
+MAX_SHOTS = 1_000_000
+RECIPE_COLUMN = "simulation"
+UNFINISHED = "UNFINISHED.txt"
+_NOTICE = "blindfit simulate has not finished this folder. Run the same command again.\n"
+
+
+class Order(NamedTuple):
+    """One shot to make."""
+
+    name: str
+    index_: int
+    like: ShotSource | None
+
+
+@dataclass(frozen=True)
+class Corpus:
+    machine: Machine
+    folder: Path
+    seed: int = 0
+    options: Options = field(default_factory=Options)
+
+    def path(self, order: Order) -> Path:
+        return self.folder / f"{order.name}.parquet"
+
+    def recipe(self, order: Order) -> str:
+        origin = {"machine": _digest(self.machine), "seed": self.seed, "index": order.index_}
+        like = order.like and order.like.name
+        return json.dumps({"format": FORMAT, **origin, **asdict(self.options), "like": like})
+
+    def make(self, order: Order) -> int:
+        """Write one shot, and return its number of frames."""
+        like = read_shot(order.like, labels=False) if order.like else None
+        if like and like.machine.name != self.machine.name:
+            raise InputError(
+                f"{order.like}: it is a shot of {like.machine.name}, not of {self.machine.name}. "
+                "Give --like shots of the machine to simulate."
+            )
+        simulation = simulate(self.machine, self.seed, order.index_, self.options, like)
+        columns = label_columns(simulation, self.options.limited)
+        write_shot(
+            simulation.shot, self.path(order), {**columns, RECIPE_COLUMN: self.recipe(order)}
+        )
+        return len(simulation.frames)
+
+    def has(self, order: Order) -> bool:
+        """Whether the shot is there already. Anything else of its name is refused."""
+        path = self.path(order)
+        if not (path.exists() or path.is_symlink()):
+            return False
+        try:
+            with open_row(path, None) as row:
+                recipe = row.strings(RECIPE_COLUMN)
+        except (InputError, OSError):
+            recipe = []
+        if recipe != [self.recipe(order)]:
+            raise InputError(
+                f"{path}: it exists, and was not simulated with this machine and these options. "
+                "Choose another folder or seed, or move the file away."
+            )
+        return True
+
+
+class Summary(NamedTuple):
+    """`others` counts the folder's other shot files, which commands given the folder will read."""
+
+    made: int
+    frames: int
+    kept: int
+    others: int
+    failures: list[Exception]
+
+
+def write_corpus(
+    corpus: Corpus, shots: int, like: list[ShotSource], workers: Workers | None = None
+) -> Summary:
+    """Shots take turns through `like`, in an order that the seed shuffles."""
+    if not 1 <= shots <= MAX_SHOTS:
+        raise InputError(f"{shots:,} shots were asked for. Give 1 to {MAX_SHOTS:,} for each seed.")
+    if corpus.folder.exists() and not corpus.folder.is_dir():
+        raise InputError(f"{corpus.folder}: it is a file. Name a folder for the shots.")
+    turns = [like[k] for k in np.random.default_rng(corpus.seed).permutation(len(like))] or [None]
+    orders = [
+        Order(shot_name(corpus.machine, corpus.seed, index), index, turns[index % len(turns)])
+        for index in range(shots)
+    ]
+    missing = [order for order in orders if not corpus.has(order)]
+    corpus.folder.mkdir(parents=True, exist_ok=True)
+    notice = corpus.folder / UNFINISHED
+    if not notice.exists():
+        notice.write_text(_NOTICE)
+
+    frames, failures = 0, []
+    for outcome in map_shots(corpus.make, missing, workers, "Simulating"):
+        if outcome.error:
+            failures.append(outcome.error)
+        elif not corpus.path(outcome.item).exists():
+            raise InputError(
+                f"{corpus.folder}: the workers wrote to a folder that this computer does not see. "
+                "Name one on a file system that they share."
+            )
+        else:
+            frames += outcome.value
+    if not failures and notice.read_bytes() == _NOTICE.encode():
+        notice.unlink()
+    others = sum(1 for _ in corpus.folder.glob("*.parquet")) - shots + len(failures)
+    return Summary(len(missing) - len(failures), frames, shots - len(missing), others, failures)
+
+
+def label_columns(simulation: Simulation, limited: bool) -> dict[str, Any]:
+    """The layout's other labels, and with `limited` the columns that tell limited frames apart."""
+    shot, frames, discharge = simulation.shot, simulation.frames, simulation.discharge
+    assert shot.truth is not None
+    geometry = describe(shot.machine, shot.truth.psi)
+    r, z = (geometry[f"{axis}_boundary"][:, ::2].astype(np.float32) for axis in "rz")
+    columns: dict[str, Any] = {
+        f"efit_{name}": geometry[name] for name in ("li", "r_axis", "z_axis")
+    }
+    columns |= {"efit_lcfs_n": np.full(len(r), r.shape[1]), "efit_lcfs_r": r, "efit_lcfs_z": z}
+    if limited:
+        points, diverted = discharge.points[frames], discharge.diverted[frames]
+        x_points = np.where(diverted[:, None, None], points[:, 1:3], np.nan)
+        # The gap from the separatrix to the wall, taking ψN to grow as the square of the radius.
+        axis, separatrix, wall = points[:, 0, 2], points[:, 1:3, 2].max(axis=1), points[:, 3, 2]
+        gap = np.clip((separatrix - wall) / (axis - discharge.psi_edge[frames]), -1, 1)
+        columns |= {
+            "efit_xpoint_r": x_points[..., 0],
+            "efit_xpoint_z": x_points[..., 1],
+            "magnetics_dsep": gap * simulation.programme.shape.minor[frames] / 2,
+            "magnetics_dsep_times": np.round(shot.time * 1e3, 6),
+        }
+    return columns
+
+
+@lru_cache(maxsize=8)
+def _digest(machine: Machine) -> str:
+    return hashlib.sha256(machine.model_dump_json().encode()).hexdigest()[:16]

@@ -1,0 +1,109 @@
+"""What the control system is asked for at each time: a shape, a flux and a pattern of currents."""
+
+import numpy as np
+from numpy.random import Generator
+
+from blindfit.machine import Machine
+from blindfit.physics.simulator.chance import draw, wander
+from blindfit.physics.simulator.control import Demand, plant_of
+from blindfit.physics.simulator.plasma import Plasma
+from blindfit.physics.simulator.programme import Programme
+from blindfit.physics.simulator.ranges import ranges_of
+from blindfit.physics.simulator.shapes import BOTTOM, INNER, LEVELS, OUTER, POINTS, TOP
+from blindfit.runtime.arrays import MU0, Floats
+
+# Each end of the outline has four more points round it, which measure the field there.
+_AROUND = np.array([[1, -1, 0, 0], [0, 0, 1, -1]])
+
+
+class Demands:
+    """`firmness` is the weight of the shape beside its position, from 0 to 1."""
+
+    def __init__(
+        self,
+        rng: Generator,
+        machine: Machine,
+        programme: Programme,
+        plasma: Plasma,
+        firmness: float,
+    ) -> None:
+        shape, lattice = programme.shape, plant_of(machine).chamber.lattice
+        major, minor = float(np.median(shape.major)), float(np.median(shape.minor))
+        r, z = shape.outline()
+        ends = (TOP, BOTTOM)
+        self._r = np.hstack([r, *(r[:, [end]] + lattice.dr / 2 * _AROUND[0] for end in ends)])
+        self._z = np.hstack([z, *(z[:, [end]] + lattice.dz / 2 * _AROUND[1] for end in ends)])
+
+        # A row's unit is the flux across 2% of the minor radius at the edge.
+        unit = 0.02 * MU0 * programme.ip.max() * major / (2 * np.pi * 1.4)
+        points = np.eye(POINTS + 8)
+        mean = points[:POINTS].mean(axis=0)
+        outline = points[:POINTS] - mean
+        outline[[OUTER, INNER]] *= 2
+        field = (points[POINTS::2] - points[POINTS + 1 :: 2]) * 0.4 * minor
+        field /= np.array([lattice.dr, lattice.dz] * 2)[:, None]
+        upper, lower = points[4:POINTS].reshape(2, 2 * len(LEVELS), -1).mean(axis=1)
+        position = np.array([points[OUTER] - points[INNER], 2 * (upper - lower)])
+        capacity = ranges_of(machine).capacity
+        per_flux = 0.0 if programme.coils is not None else 1 / (0.015 * capacity / (2 * np.pi))
+        self._rows = np.vstack([firmness * outline, firmness * field, position, mean * unit]) / unit
+        self._weights = np.ones((len(programme.time), len(self._rows)))
+        self._weights[:, [POINTS + 1, POINTS + 3]] = np.column_stack([shape.x_top, shape.x_bot])
+        self._weights[:, -1] = per_flux
+
+        self._precharge, flux = _boundary_flux(rng, machine, programme, plasma)
+        self._wanted = np.zeros(self._weights.shape)
+        self._wanted[:, -1] = flux * per_flux
+        self._preferred, self._stiffness = _pattern(rng, machine, programme)
+        self._follows_shot = programme.coils is not None
+
+    def __getitem__(self, n: int) -> Demand:
+        rows = self._weights[n, :, None] * self._rows
+        return Demand(
+            self._r[n], self._z[n], rows, self._wanted[n], self._preferred[n], self._stiffness
+        )
+
+    def breakdown(self) -> Demand:
+        """The precharged flux, with little field where the plasma will start."""
+        first = self[0]
+        first.rows[:-1] *= 0.3
+        wanted = np.append(first.wanted[:-1], self._precharge * self._weights[0, -1])
+        return first._replace(wanted=wanted, preferred=first.preferred * self._follows_shot)
+
+
+def _boundary_flux(
+    rng: Generator, machine: Machine, programme: Programme, plasma: Plasma
+) -> tuple[float, Floats]:
+    """ψ (Wb/rad) at breakdown, and on the boundary afterwards."""
+    ranges, shape = ranges_of(machine), programme.shape
+    precharge = draw(rng, ranges.precharge)
+    # The coils also cancel the flux outside the plasma, about half of it with the vertical field.
+    outside = np.log(8 * shape.major / (shape.minor * np.sqrt(shape.kappa))) - 2
+    inductive = plasma.stored + 0.5 * MU0 * shape.major * programme.ip * outside
+    # A discharge that would run out of flux is taken to have had more current drive.
+    spare = np.maximum(precharge + 0.8 * ranges.capacity - inductive, 0)
+    spent = plasma.spent * min(1.0, (spare / plasma.spent).min())
+    return precharge / (2 * np.pi), (precharge - plasma.stored - spent) / (2 * np.pi)
+
+
+def _pattern(rng: Generator, machine: Machine, programme: Programme) -> tuple[Floats, Floats]:
+    """The preferred currents [time, circuit], which settle whatever the shape leaves open."""
+    usual, limits = machine.scenario.coil_currents, plant_of(machine).limits
+    ip, time = programme.ip, programme.time
+    spread, centre = limits.copy(), rng.normal(0, 0.15, len(limits)) * limits / ip.max()
+    for k, circuit in enumerate(machine.circuits):
+        if span := usual.get(circuit.name):
+            centre[k] = draw(rng, span)
+            spread[k] = max((span[2] - span[0]) / 2 * ip.max(), 1e-3 * limits[k])
+    drift = wander(rng, time, time[-1], len(limits))
+    preferred = ip[:, None] * (centre + 0.1 * drift * spread / ip.max())
+    if programme.coils is not None:
+        known = np.isfinite(programme.coils).all(axis=0)
+        size = np.abs(programme.coils[:, known]).max(axis=0)
+        spread[known] = np.minimum(spread[known], 0.08 * size + 0.03 * limits[known])
+        preferred[:, known] = programme.coils[:, known] + 0.3 * drift[:, known] * spread[known]
+    series = ranges_of(machine).series
+    series = series / (2e-3 * np.abs(series) @ spread)[:, None]
+    # Circuits on one supply must prefer the same current, or they would be held apart.
+    preferred -= preferred @ np.linalg.pinv(series) @ series
+    return preferred, np.diag(spread**-2.0) + series.T @ series

@@ -1,0 +1,202 @@
+"""The profiles of a discharge: electrons with or without a pedestal, and a current that diffuses.
+
+Tables are [time, ψN], on equal steps from the axis to the boundary.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from blindfit.machine.scenario import Scenario
+from blindfit.physics.profiles import look_up
+from blindfit.physics.simulator.chance import draw, wander
+from blindfit.physics.simulator.programme import Programme
+from blindfit.runtime.arrays import ELECTRON_CHARGE, MU0, Floats
+from blindfit.runtime.compiled import fast_kernel
+
+PSI_N = np.linspace(0, 1, 101)
+# Roughly the share of the volume at each level.
+_VOLUME = (0.55 + 0.6 * PSI_N + 0.6 * PSI_N**3) / (0.55 + 0.6 * PSI_N + 0.6 * PSI_N**3).sum()
+_SHELLS = 24
+
+
+class Plasma(NamedTuple):
+    """`te` is in eV and `ne` in m⁻³. The next four are those of `control.Sources`.
+
+    `spent` is the flux (Wb) that resistance has used, and `stored` that inside the plasma.
+    """
+
+    te: Floats
+    ne: Floats
+    pressure: Floats
+    slope: Floats
+    balance: Floats
+    driven: Floats
+    spent: Floats
+    stored: Floats
+
+
+def evolve_plasma(rng: Generator, scenario: Scenario, programme: Programme) -> Plasma:
+    te, ne = _electrons(rng, scenario, programme)
+    # Ions and fast particles need not follow the electrons' profile.
+    others = (programme.ratio[:, None] - 1) * np.exp(rng.normal(0, 0.35) * (0.35 - PSI_N))
+    pressure = ELECTRON_CHARGE * ne * te * (1 + others)
+    current, spent, stored = _current(rng, programme, te)
+    slope = -np.gradient(pressure, PSI_N, axis=1)
+    shape = programme.shape
+    if rng.uniform() < 0.5:
+        # What a magnetic reconstruction makes of a plasma: low-order polynomials, the same energy.
+        slope = slope @ _polynomial_slope(rng.uniform() < 0.3)
+        current = np.maximum(current @ _polynomial(int(rng.integers(2, 4))), 0)
+        bootstrap = np.zeros(len(PSI_N))
+    else:
+        slope = slope @ _blur()
+        bootstrap = rng.uniform(0.2, 0.9) * np.sqrt(shape.minor / shape.major)[:, None] * PSI_N**2
+    steps = (slope[:, 1:] + slope[:, :-1]) * PSI_N[1] / 2
+    pressure = np.pad(np.cumsum(steps[:, ::-1], axis=1)[:, ::-1], ((0, 0), (0, 1)))
+
+    # Jφ = p′·(R − (1 − bootstrap)·R̄²/R) + λ·current·R̄/R, where 1/R̄² is about ⟨1/R²⟩.
+    axis, edge = shape.major + 0.15 * shape.minor, np.sqrt(shape.major**2 - 0.75 * shape.minor**2)
+    radius = axis[:, None] + (edge - axis)[:, None] * PSI_N
+    balance = -MU0 * (1 - bootstrap) * radius**2 * slope
+    return Plasma(te, ne, pressure, slope, balance, MU0 * radius * current, spent, stored)
+
+
+def _electrons(rng: Generator, scenario: Scenario, programme: Programme) -> tuple[Floats, Floats]:
+    h_mode = programme.h_mode[:, None]
+    noise = wander(rng, programme.time, programme.time[-1] / 4, 6).T[:, :, None]
+    width = rng.uniform(0.05, 0.1) * (1 - h_mode) + rng.uniform(0.014, 0.035) * h_mode
+
+    def profile(k: int, pedestal: Floats, inner: float, outer: float, shift: float) -> Floats:
+        """From about 1 on the axis to 0 on the boundary, with a bump or a barrier somewhere."""
+        step = np.tanh((1 - shift * width - PSI_N) / width)
+        edge = (step - step[:, -1:]) / (1 - step[:, -1:])
+        core = (1 - PSI_N ** (inner * (1 + 0.06 * noise[k]))) ** outer
+        bump = np.exp(-(((PSI_N - rng.uniform(0, 0.8)) / rng.uniform(0.1, 0.25)) ** 2))
+        height = np.clip(pedestal * (1 + 0.08 * noise[k + 1]), 0, 0.95)
+        bumps = 1 + (rng.normal(0, 0.06) + 0.03 * noise[k + 2]) * bump
+        values: Floats = (height * edge + (1 - height) * core) * bumps
+        return values
+
+    def pedestal(l_mode: tuple[float, float], h: tuple[float, float]) -> Floats:
+        return rng.uniform(*l_mode) * (1 - h_mode) + rng.uniform(*h) * h_mode
+
+    ne = profile(0, pedestal((0.15, 0.45), (0.5, 0.92)), *rng.uniform([0.8, 0.8, 0.3], [2, 1.4, 1]))
+    te = profile(
+        3, pedestal((0.01, 0.07), (0.1, 0.3)), *rng.uniform([0.7, 1.1, 0.8], [1.3, 2.1, 1.3])
+    )
+    ne += rng.uniform(0.12, 0.35)
+    ne *= (programme.density / (ne @ _VOLUME))[:, None]
+    mean_te = programme.pressure / (programme.ratio * ELECTRON_CHARGE * programme.density)
+    separatrix = draw(rng, scenario.separatrix_te) * (0.55 + 0.45 * programme.h_mode)
+    separatrix = np.minimum(separatrix * (0.85 + 0.25 * programme.heating), 0.25 * mean_te)
+    te *= ((mean_te - separatrix) * programme.density / ((ne * te) @ _VOLUME))[:, None]
+    return te + separatrix[:, None], ne
+
+
+def _current(rng: Generator, programme: Programme, te: Floats) -> tuple[Floats, Floats, Floats]:
+    shape, ip, time = programme.shape, programme.ip, programme.time
+    # Spitzer's resistivity, raised by impurities and trapped particles. Measured currents are
+    # broader than Te^1.5, since instabilities spread them, so its profile is flattened.
+    mean_te = (te @ _VOLUME)[:, None]
+    exponent = rng.uniform(0.8, 1.3) - rng.uniform(0, 0.3) * programme.h_mode[:, None]
+    resistivity = 8.9e-4 * rng.uniform(1.5, 3.0) * mean_te**-1.5 * (mean_te / te) ** exponent
+    # Beams, waves and the core's bootstrap current drive a share of the current.
+    share = rng.uniform(0, 0.6) * programme.heating
+    source = np.exp(-(((np.linspace(0, 1, _SHELLS) - rng.uniform(0, 0.5)) / 0.35) ** 2))
+    # Sawteeth hold q on the axis near 1, and tearing modes keep a ramp's current from the skin.
+    inner_kappa = 1 + 0.7 * (shape.kappa - 1)
+    densest = programme.r_bt * (inner_kappa + 1 / inner_kappa) / (MU0 * shape.major**2)
+    densest *= shape.area / ip / rng.uniform(0.8, 1.15)
+    broadest = 1 - (1 - np.linspace(0, 1, _SHELLS + 1)) ** rng.uniform(1.1, 1.7)
+    steps = np.diff(time, prepend=0)
+    current, inductance = _diffuse(
+        resistivity * (4 * np.pi * steps / (MU0 * shape.area))[:, None],
+        *(ip, np.outer(share, source / source.mean()), np.maximum(densest, 1.5), broadest),
+    )
+    voltage = (
+        2 * np.pi * shape.major * ip * (1 - share) / (shape.area * ((1 / resistivity) @ _VOLUME))
+    )
+    # The cold start is cut short at twice Ejima's resistive flux for the ramp, 0.4·μ0·R·Ip.
+    spent = np.minimum(voltage, 0.8 * MU0 * shape.major * ip.max() / programme.timing.flat_top[0])
+    return (
+        current,
+        np.cumsum(spent * steps),
+        MU0 * shape.major * ip * inductance / (1 + shape.kappa),
+    )
+
+
+@fast_kernel
+def _diffuse(
+    diffusivity: Floats, ip: Floats, source: Floats, densest: Floats, broadest: Floats
+) -> tuple[Floats, Floats]:
+    """The current density over ψN, with a mean of 1, and li, of a cylinder.
+
+    The current I inside a share x of the area obeys ∂I/∂t = x·∂(D·(∂I/∂x − Ip·source))/∂x, in
+    implicit steps of unit time. It is kept between Ip·`broadest` and Ip·x·`densest`.
+    """
+    shells, levels = broadest.size - 1, diffusivity.shape[1]
+    density, inductance = np.empty((ip.size, levels)), np.zeros(ip.size)
+    inside, flux = np.empty(shells + 1), np.empty(shells + 1)
+    factor, rate = np.zeros(shells + 1), np.empty(shells)
+    for k in range(shells + 1):
+        inside[k], flux[k] = ip[0] * broadest[k], k / shells
+    for n in range(ip.size):
+        for k in range(shells):
+            rate[k] = shells * look_up(diffusivity[n], 0.5 * (flux[k] + flux[k + 1]))
+        for k in range(1, shells):
+            below, above = k * rate[k - 1], k * rate[k]
+            pivot = 1 + above + below * (1 - factor[k - 1])
+            driven = ip[n] / shells * (below * source[n, k - 1] - above * source[n, k])
+            factor[k], inside[k] = (
+                above / pivot,
+                (inside[k] + driven + below * inside[k - 1]) / pivot,
+            )
+        inside[shells] = ip[n]
+        for k in range(shells - 1, 0, -1):
+            inside[k] += factor[k] * inside[k + 1]
+        for k in range(1, shells + 1):
+            share = min(max(inside[k] / ip[n], broadest[k]), densest[n] * k / shells, 1.0)
+            inside[k] = share * ip[n]
+            middle = 0.5 * (inside[k] + inside[k - 1]) / ip[n]
+            flux[k] = flux[k - 1] + middle / (k - 0.5)
+            inductance[n] += middle * middle / (k - 0.5)
+        for k in range(shells + 1):
+            flux[k] /= flux[shells]
+        k = 0
+        for level in range(levels):
+            psi_n = level / (levels - 1)
+            while k < shells - 1 and flux[k + 1] < psi_n:
+                k += 1
+            inner = (inside[k + 1] - inside[max(k - 1, 0)]) / min(k + 1, 2)
+            outer = (inside[min(k + 2, shells)] - inside[k]) / min(shells - k, 2)
+            along = (psi_n - flux[k]) / (flux[k + 1] - flux[k])
+            density[n, level] = (inner + along * (outer - inner)) * shells / ip[n]
+    return density, inductance
+
+
+@cache
+def _blur() -> Floats:
+    """Spreads a pedestal's gradient over what a grid can resolve, and keeps its height."""
+    weights = np.exp(-(((PSI_N[:, None] - PSI_N) / 0.04) ** 2)) * np.minimum(25 * (1.01 - PSI_N), 1)
+    blur: Floats = weights / weights.sum(axis=1, keepdims=True)
+    return blur
+
+
+@cache
+def _polynomial(terms: int) -> Floats:
+    """Projects on polynomials that vanish at the boundary."""
+    basis = (1 - PSI_N) * PSI_N ** np.arange(terms)[:, None]
+    projection: Floats = np.linalg.pinv(basis) @ basis
+    return projection
+
+
+@cache
+def _polynomial_slope(finite_edge: bool) -> Floats:
+    """Gives the two-term −dp/dψN that has the same pressure on the axis and on average."""
+    basis = np.array([1 - PSI_N, PSI_N if finite_edge else PSI_N * (1 - PSI_N)])
+    moments = np.array([np.ones(len(PSI_N)), np.cumsum(_VOLUME)]).T
+    projection: Floats = moments @ np.linalg.solve(basis @ moments, basis)
+    return projection

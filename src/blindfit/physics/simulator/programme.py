@@ -1,0 +1,187 @@
+"""What the operators ask of one discharge, and when it is looked at."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from blindfit.machine import Machine
+from blindfit.machine.scenario import ShapeFamily
+from blindfit.physics.simulator.chance import draw, resample, rise, wander
+from blindfit.physics.simulator.like import Template
+from blindfit.physics.simulator.ranges import (
+    current_times_q,
+    greenwald_density,
+    ohmic_temperature,
+    pressure_per_beta_n,
+    ranges_of,
+)
+from blindfit.physics.simulator.shapes import Shape, draw_target, room_of, shape_history
+from blindfit.runtime.arrays import ELECTRON_CHARGE, Bools, Floats
+
+
+class Timing(NamedTuple):
+    """The plasma current is linear between `corners` (s), from breakdown at 0 to the end.
+
+    The plasma has its full shape from `shaped[0]` to `shaped[1]`.
+    """
+
+    corners: Floats
+    ip: Floats
+    shaped: tuple[float, float]
+    flat_top: tuple[float, float]
+
+
+class Programme(NamedTuple):
+    """Waveforms at the times at which equilibria are solved, of which `is_frame` may be labelled.
+
+    `density` (m⁻³) and `pressure` (Pa) are volume averages, and `ratio` is total over electron
+    pressure. `h_mode` goes from 0 to 1. `coils` [time, circuit] holds a real shot's currents.
+    """
+
+    time: Floats
+    is_frame: Bools
+    timing: Timing
+    ip: Floats
+    r_bt: Floats
+    shape: Shape
+    density: Floats
+    pressure: Floats
+    ratio: Floats
+    heating: Floats
+    h_mode: Floats
+    coils: Floats | None
+
+
+def draw_programme(
+    rng: Generator,
+    machine: Machine,
+    family: ShapeFamily,
+    frames: int | None,
+    limited: bool,
+    like: Template | None,
+    effort: float,
+) -> Programme:
+    """`effort` scales the current and the pressure, for machines that cannot hold the usual ones."""
+    ranges, per_ampere = ranges_of(machine), machine.toroidal_field.r_bt_per_ampere
+    usual = Shape(*draw_target(rng, family))
+    major, minor = float(usual.major), float(usual.minor)
+    if like:
+        timing, r_bt = _timing_like(like), float(np.median(like.r_bt))
+    else:
+        r_bt = draw(rng, ranges.toroidal_field) * per_ampere
+        most = current_times_q(major, minor, float(usual.kappa), r_bt / major) / rng.uniform(
+            2.9, 3.4
+        )
+        timing = _draw_timing(
+            rng, machine, effort * min(draw(rng, ranges.plasma_current), most), most
+        )
+    time, is_frame = _choose_times(rng, timing, ranges.frame_step, frames, limited, like)
+    ip, end = np.interp(time, timing.corners, timing.ip), timing.corners[-1]
+    ip *= 1 + 0.003 * wander(rng, time, end / 15)[:, 0]
+    growth = np.interp(time, [time[0], *timing.shaped, end], [0, 1, 1, 0])
+    shape = shape_history(rng, room_of(machine), family, time, growth)
+
+    peak, field = float(timing.ip.max()), r_bt / major
+    heating = _draw_heating(rng, time, timing)
+    h_mode = rise(heating, rng.uniform(0.25, 0.55), 0.15) * growth**4
+    h_mode *= rng.uniform() < machine.scenario.h_mode_share
+    noise = wander(rng, time, end / 6, 3)
+    ratio = rng.uniform(1.55, 2.0) + heating * rng.uniform(0.1, 1.2) + 0.06 * noise[:, 0]
+    per_beta_n = pressure_per_beta_n(minor, field, 1.0) * ip
+    if like and like.density is not None and like.electron_pressure is not None:
+        density = np.interp(time, like.time, like.density) * rng.uniform(0.68, 0.85)
+        pressure = np.interp(time, like.time, like.electron_pressure) * ratio
+        pressure *= (0.3 + 0.12 * h_mode) * rng.uniform(0.85, 1.2) * effort
+    else:
+        fill = draw(rng, machine.scenario.greenwald_fraction) * (0.5 + 0.5 * rise(time, 0, end / 2))
+        density = fill * greenwald_density(peak, minor) * (ip / peak) ** 0.8
+        density *= (0.85 + 0.4 * h_mode) * (1 + 0.04 * noise[:, 1])
+        cold = ohmic_temperature(field, minor) * rng.uniform(0.75, 1.25) * (ip / peak) ** 0.7
+        cold *= (0.35 / fill) ** 0.35 * (0.4 + 0.6 * rise(time, 0, timing.flat_top[0]))
+        ohmic = ELECTRON_CHARGE * density * cold * ratio
+        heated = effort * draw(rng, ranges.beta_n) * per_beta_n * (0.65 + 0.35 * h_mode)
+        pressure = ohmic + heating * np.maximum(heated - ohmic, 0)
+        # Heating fuels the plasma too, so the temperature does not run away.
+        density *= np.maximum(pressure / ohmic / 3, 1) ** 0.7
+    pressure = np.minimum(pressure * (1 + 0.03 * noise[:, 2]), 1.2 * ranges.beta_n[2] * per_beta_n)
+    return Programme(
+        *(time, is_frame, timing, ip),
+        np.interp(time, like.time, like.r_bt) if like else np.full(len(time), r_bt),
+        *(shape, density, pressure, ratio, heating, h_mode),
+        resample(time, like.time, like.coils) if like else None,
+    )
+
+
+def _draw_timing(rng: Generator, machine: Machine, ip: float, most: float) -> Timing:
+    ranges = ranges_of(machine)
+    up, flat, down = (
+        draw(rng, span) for span in (ranges.ramp_up, ranges.flat_top, ranges.ramp_down)
+    )
+    # Some discharges change their current part of the way through, and some disrupt.
+    later = ip * (rng.uniform(0.7, 1.25) if rng.uniform() < 0.3 else 1.0)
+    later = min(later, max(ip, min(most, 0.95 * machine.plasma_current.max_current)))
+    change = up + flat * np.sort(rng.uniform([0.1, 0.6], [0.4, 0.95]))
+    down *= 0.1 if rng.uniform() < 0.15 else 1.0
+    corners = np.array([0, 0.08 * up, 0.5 * up, up, *change, up + flat, up + flat + down])
+    currents = np.array([0, 0.2 * ip, rng.uniform(0.52, 0.72) * ip, ip, ip, later, later, 0])
+    shaped = rng.uniform(0.25, 0.8) * up, up + flat + rng.uniform(0.3, 0.7) * down
+    return Timing(corners, currents, shaped, (up, up + flat))
+
+
+def _timing_like(like: Template) -> Timing:
+    high = like.time[like.ip >= 0.85 * like.ip.max()]
+    strong = like.time[like.ip >= 0.35 * like.ip.max()]
+    # A real shot's frames are diverted, and so is the rest of its flat top.
+    first = max(min(like.frames[0], high[0]), strong[0])
+    last = min(max(like.frames[-1], high[-1]), strong[-1])
+    return Timing(like.time, like.ip, (first, last), (high[0], high[-1]))
+
+
+def _choose_times(
+    rng: Generator,
+    timing: Timing,
+    step: float,
+    frames: int | None,
+    limited: bool,
+    like: Template | None,
+) -> tuple[Floats, Bools]:
+    """Frames on the machine's usual clock, and enough other times to follow the discharge."""
+    alive = np.linspace(0, timing.corners[-1], 2001)
+    alive = alive[np.interp(alive, timing.corners, timing.ip) >= 0.18 * timing.ip.max()]
+    first, last = alive[0], alive[-1]
+    start, stop = (first, last) if limited else timing.shaped
+    start, stop = max(start, first), min(stop, last)
+    # A few more frames than were asked for, since some may turn out limited.
+    wanted = int(1.1 * frames) + 2 if frames else 0
+    step /= max(1, np.ceil((wanted + 2) * step / (stop - start)))
+    ticks = np.arange(np.ceil(start / step), np.floor(stop / step) + 1)
+    if wanted:
+        edges = np.linspace(0, len(ticks), wanted + 1).astype(int)
+        ticks = ticks[rng.integers(edges[:-1], edges[1:])]
+    labelled = np.round(ticks * step, 9)
+
+    (shaped, unshaped), (flat, falling) = timing.shaped, timing.flat_top
+    stages = np.clip(np.sort([first, shaped, flat, falling, unshaped, last]), first, last)
+    support = np.unique(np.interp(np.arange(22), [0, 7, 9, 17, 18, 21], stages).round(9))
+    if len(labelled):
+        after = np.searchsorted(labelled, support)
+        near = labelled[np.clip([after - 1, after], 0, len(labelled) - 1)]
+        support = support[np.abs(near - support).min(axis=0) > 0.6 * step]
+    time = np.union1d(labelled, support)
+    return time, np.isin(time, labelled)
+
+
+def _draw_heating(rng: Generator, time: Floats, timing: Timing) -> Floats:
+    """The stored energy that heating adds, from 0 to 1, in a few steps of power."""
+    start, stop = timing.flat_top
+    length = stop - start + 0.3 * start
+    switches = 0.7 * start + length * np.sort(rng.uniform(0, 1, rng.integers(1, 5)) ** 2)
+    switches[0] = 0.7 * start + 0.5 * (switches[0] - 0.7 * start)
+    levels = rng.uniform(0.3, 1.0, len(switches))
+    levels *= (rng.uniform() > 0.1) / levels.max()
+    response = rng.uniform(0.04, 0.12) * timing.corners[-1]
+    steps = zip(switches, np.diff(levels, prepend=0), strict=True)
+    heating: Floats = np.sum([size * rise(time, when, response) for when, size in steps], axis=0)
+    off = stop + rng.uniform(-0.2, 0.05) * length
+    return heating * (1 - rise(time, off, response))

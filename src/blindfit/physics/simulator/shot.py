@@ -1,0 +1,128 @@
+"""One simulated shot, from a machine, a seed and an index."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from blindfit.machine import Machine, load_machine
+from blindfit.physics.simulator.demands import Demands
+from blindfit.physics.simulator.diagnostics import record_currents, record_thomson
+from blindfit.physics.simulator.discharge import Discharge, run_discharge
+from blindfit.physics.simulator.like import Template, template_of
+from blindfit.physics.simulator.plasma import Plasma, evolve_plasma
+from blindfit.physics.simulator.programme import Programme, draw_programme
+from blindfit.physics.simulator.shapes import families_of
+from blindfit.runtime.arrays import Ints
+from blindfit.runtime.errors import InputError
+from blindfit.shots.shot import Shot
+from blindfit.shots.truth import Truth
+
+MAX_FRAMES = 20_000
+_ATTEMPTS = 24
+# A machine whose file lists no shapes is run limited if this many attempts do not divert.
+_DIVERTED_ATTEMPTS = 12
+
+
+@dataclass(frozen=True)
+class Options:
+    """`frames` is the exact number to label, spread over the discharge, in place of every one.
+
+    `limited` labels the limited phases too. `rate` is that of the currents' signals (Hz).
+    """
+
+    frames: int | None = None
+    limited: bool = False
+    rate: float = 2000.0
+
+    def __post_init__(self) -> None:
+        if self.frames is not None and not 1 <= self.frames <= MAX_FRAMES:
+            raise InputError(f"frames is {self.frames}. Give 1 to {MAX_FRAMES:,}.")
+        if not 10 <= self.rate <= 1e6:
+            raise InputError(f"the rate is {self.rate:g} Hz. Give 10 to 1,000,000 Hz.")
+
+
+class Simulation(NamedTuple):
+    """A shot, and all that lay behind it. `frames` indexes the others' times at its frames."""
+
+    shot: Shot
+    programme: Programme
+    plasma: Plasma
+    discharge: Discharge
+    frames: Ints
+
+
+def simulate_shot(
+    machine: Machine | str | Path,
+    seed: int = 0,
+    index: int = 0,
+    like: Shot | None = None,
+    **options: Any,
+) -> Shot:
+    """A labelled discharge, the same for the same arguments. `options` are those of `Options`.
+
+    `like` is a real shot whose inputs give the operating point.
+    """
+    return simulate(load_machine(machine), seed, index, Options(**options), like).shot
+
+
+def simulate(
+    machine: Machine, seed: int, index: int, options: Options, like: Shot | None = None
+) -> Simulation:
+    """Draw discharges, gentler each time, until the coils can hold one."""
+    template = template_of(like) if like else None
+    for attempt in range(_ATTEMPTS):
+        rng = np.random.default_rng([seed, index, attempt])
+        if solved := _attempt(rng, machine, options, template, attempt):
+            break
+    else:
+        raise InputError(
+            f"the coils of {machine.name} held no plasma in {_ATTEMPTS} attempts. Check their "
+            "positions, turns and max_current, and that any [scenario] shapes fit inside the wall."
+        )
+    programme, plasma, discharge, frames = solved
+    shares = machine.scenario.reversed_current_share, machine.scenario.reversed_field_share
+    ip_sign, bt_sign = (-1 if rng.uniform() < share else 1 for share in shares)
+    signs = (template.ip_sign, template.bt_sign) if template else (ip_sign, bt_sign)
+    time, psi = programme.time[frames], np.float32(machine.flux_sign) * discharge.psi[frames]
+    thomson = record_thomson(rng, machine, programme, plasma, discharge, template)
+    shot = Shot(
+        shot_name(machine, seed, index),
+        *(machine, time),
+        *record_currents(rng, machine, programme, discharge, signs, options.rate),
+        thomson,
+        Truth(machine, time, psi, discharge.q95[frames], discharge.beta_n[frames]),
+    )
+    return Simulation(shot, programme, plasma, discharge, frames)
+
+
+def shot_name(machine: Machine, seed: int, index: int) -> str:
+    """Safe as a file's name, and in the order of `index` when sorted."""
+    plain = "".join(c if c.isascii() and c.isalnum() else "-" for c in machine.name.lower())
+    return f"{plain[:40].strip('-') or 'machine'}_sim_{seed}_{index:07d}"
+
+
+def _attempt(
+    rng: Generator, machine: Machine, options: Options, like: Template | None, attempt: int
+) -> tuple[Programme, Plasma, Discharge, Ints] | None:
+    families = families_of(machine, diverted=attempt < _DIVERTED_ATTEMPTS)
+    shares = np.array([family.share for family in families])
+    family = families[rng.choice(len(families), p=shares / shares.sum())]
+    limited = options.limited or family.null == "none"
+    effort = 0.88 ** max(attempt % _DIVERTED_ATTEMPTS - 2, 0)
+    programme = draw_programme(rng, machine, family, options.frames, limited, like, effort)
+    plasma = evolve_plasma(rng, machine.scenario, programme)
+    firmness = min(0.1 * 1.5**attempt, 1.0) if like else 1.0
+    demands = Demands(rng, machine, programme, plasma, firmness)
+    discharge = run_discharge(machine, programme, plasma, demands)
+    if discharge is None:
+        return None
+    sound = programme.is_frame & discharge.converged & (discharge.q95 > 2)
+    frames = np.flatnonzero(sound & (discharge.diverted | limited))
+    if len(frames) < max(options.frames or 1, 0.6 * programme.is_frame.sum()):
+        return None
+    if options.frames:
+        frames = np.sort(rng.choice(frames, options.frames, replace=False))
+    return programme, plasma, discharge, frames
