@@ -116,10 +116,11 @@ def _addressed(option: str) -> str:
 
 
 def _trained_for(model: str | None) -> str | None:
-    if model is None:
-        return None
-    machine = getattr(getattr(resolve_model(model), "model", None), "machine", None)
-    return machine.name if isinstance(machine, Machine) else None
+    """The one machine that a model can reconstruct, if it is tied to one."""
+    loaded = getattr(resolve_model(model), "model", None) if model else None
+    machine = getattr(loaded, "machine", None)
+    tied = isinstance(machine, Machine) and not getattr(loaded, "crosses_machines", False)
+    return machine.name if machine and tied else None
 
 
 def _has_circuit(machine: Machine, name: str) -> bool:
