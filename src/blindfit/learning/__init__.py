@@ -1,1 +1,1 @@
-"""Learned reconstructors: features, recipes, training and real-time inference."""
+"""Learned reconstructors. Only the `training` package imports PyTorch or scikit-learn."""

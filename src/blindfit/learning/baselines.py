@@ -1,0 +1,146 @@
+"""The challenge's reference models. All map standardised inputs to standardised targets.
+
+The targets are 20 principal components of the flux (or, for `Conv`, its pixels), q95 and βN.
+"""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from blindfit.equilibria import Equilibria, Status
+from blindfit.learning import networks
+from blindfit.learning.features import readings_of
+from blindfit.learning.model import Model
+from blindfit.learning.portable import portable_features, wall_size
+from blindfit.machine import Machine
+from blindfit.runtime.arrays import MU0, Floats
+from blindfit.shots.align import SampleArrays
+
+
+class Baseline(Model):
+    def inputs(self, machine: Machine, samples: SampleArrays) -> Floats:
+        """The coil currents, toroidal field and Ip: 21 on DIII-D."""
+        return readings_of(samples)
+
+    def flux_unit(self, machine: Machine, samples: SampleArrays) -> Floats:
+        """[frame]: what the learned map is a multiple of."""
+        return np.full(len(samples.time), machine.flux_sign, np.float32)
+
+    def standardise(self, inputs: Floats) -> Floats:
+        """A missing input takes its mean."""
+        standard = (inputs - self.arrays["input_mean"]) / self.arrays["input_std"]
+        return np.nan_to_num(standard.astype(np.float32), posinf=0, neginf=0)
+
+    @abstractmethod
+    def regress(self, x: Floats) -> Floats:
+        """[frame, input] to [frame, target]."""
+
+    def predict(self, machine: Machine, samples: SampleArrays) -> Equilibria:
+        arrays, inputs = self.arrays, self.inputs(machine, samples)
+        targets = self.regress(self.standardise(inputs)) * arrays["target_std"]
+        flux = targets[:, :-2] @ arrays["components"] if "components" in arrays else targets[:, :-2]
+        psi = (flux + arrays["mean_map"]).reshape(-1, self.machine.grid.nz, self.machine.grid.nr)
+        psi = resize(psi, machine.grid.nz, machine.grid.nr)
+        psi *= self.flux_unit(machine, samples)[:, None, None]
+        q95, beta_n = (targets[:, -2:] + arrays["scalar_mean"]).T
+        measured = [True, True, *(circuit.measured for circuit in machine.circuits)]
+        missing = ~np.isfinite(readings_of(samples)[:, measured]).all(axis=1)
+        status = np.where(missing, Status.MISSING_INPUT, 0).astype(np.int32)
+        if machine.name != self.machine.name:
+            status |= Status.UNFAMILIAR
+        return Equilibria(machine, samples.time, psi, q95, beta_n, status)
+
+
+def resize(maps: Floats, rows: int, columns: int) -> Floats:
+    """Interpolate [frame, z, r] linearly onto another number of points with the same corners."""
+    if maps.shape[1:] == (rows, columns):
+        return maps
+    up, across = (
+        np.maximum(1 - abs(np.linspace(0, old - 1, new)[:, None] - np.arange(old)), 0).astype("f4")
+        for old, new in zip(maps.shape[1:], (rows, columns), strict=True)
+    )
+    resized: Floats = up @ maps @ across.T
+    return resized
+
+
+class Ridge(Baseline):
+    def regress(self, x: Floats) -> Floats:
+        targets: Floats = x @ self.arrays["slope"] + self.arrays["intercept"]
+        return targets
+
+
+class PairedRidge(Ridge):
+    """Ridge, fed another machine's coil currents as if they were its own."""
+
+    crosses_machines = True
+
+    def inputs(self, machine: Machine, samples: SampleArrays) -> Floats:
+        readings = readings_of(samples)
+        paired = np.zeros((len(readings), 2 + len(self.machine.circuits)), np.float32)
+        paired[:, :2] = readings[:, :2]
+        for ours, theirs in zip(pairing_order(self.machine), pairing_order(machine), strict=False):
+            paired[:, 2 + ours] = readings[:, 2 + theirs]
+        return paired
+
+
+def pairing_order(machine: Machine) -> list[int]:
+    """The circuits' indices: the solenoid, which has most turns, then the rest alphabetically."""
+    circuits = machine.circuits
+    solenoid = np.argmax([sum(abs(c.turns) for c in circuit.conductors) for circuit in circuits])
+    return sorted(range(len(circuits)), key=lambda n: (n != solenoid, circuits[n].name.casefold()))
+
+
+class PortableRidge(Ridge):
+    """Ridge from machine-independent features to the flux in units of μ0·Ip·R."""
+
+    crosses_machines = True
+
+    def inputs(self, machine: Machine, samples: SampleArrays) -> Floats:
+        return portable_features(machine, samples)
+
+    def flux_unit(self, machine: Machine, samples: SampleArrays) -> Floats:
+        unit = machine.flux_sign * MU0 * wall_size(machine)[0]
+        return unit * np.fmax(samples.ip, 1.0).astype(np.float32)
+
+
+class Trees(Baseline):
+    """All trees' nodes lie in one table, in which a leaf is its own child."""
+
+    def regress(self, x: Floats) -> Floats:
+        return np.concatenate([self._descend(x[n : n + 16]) for n in range(0, len(x), 16)])
+
+    def _descend(self, x: Floats) -> Floats:
+        arrays = self.arrays
+        nodes = np.tile(arrays["roots"], (len(x), 1))
+        for _ in range(int(arrays["depth"][0])):
+            values = np.take_along_axis(x, arrays["feature"][nodes], axis=1)
+            nodes = arrays["children"][2 * nodes + (values > arrays["threshold"][nodes])]
+        sums = np.add.reduceat(arrays["value"][nodes], arrays["first_tree"], axis=1)
+        targets: Floats = sums + arrays["intercept"]
+        return targets
+
+
+class Mlp(Baseline):
+    def regress(self, x: Floats) -> Floats:
+        targets: Floats = networks.mlp(self.arrays, x)
+        return targets
+
+
+class Conv(Baseline):
+    def regress(self, x: Floats) -> Floats:
+        grid, parts = self.machine.grid, []
+        for start in range(0, len(x), 64):
+            maps, scalars = networks.conv(self.arrays, x[start : start + 64])
+            parts.append(
+                np.hstack([resize(maps, grid.nz, grid.nr).reshape(len(maps), -1), scalars])
+            )
+        return np.concatenate(parts)
+
+
+class Transformer(Baseline):
+    def regress(self, x: Floats) -> Floats:
+        padding = -len(x) % networks.WINDOW
+        windows = np.pad(x, ((0, padding), (0, 0))).reshape(-1, networks.WINDOW, x.shape[1])
+        present = np.pad(np.ones(len(x), np.float32), (0, padding)).reshape(-1, networks.WINDOW)
+        targets: Floats = networks.transformer(self.arrays, windows, present)
+        return targets.reshape(-1, targets.shape[2])[: len(x)]

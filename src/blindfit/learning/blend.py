@@ -1,0 +1,38 @@
+"""A network and the physics fit together. Their errors have different causes, so partly cancel."""
+
+import numpy as np
+
+from blindfit.equilibria import Equilibria, Status
+from blindfit.learning.surrogate import Surrogate
+from blindfit.shots.measurements import Measurements
+
+_FIT_FAILED = Status.NOT_CONVERGED | Status.NO_PLASMA
+
+
+def blend(network: Equilibria, fit: Equilibria) -> Equilibria:
+    """The mean of the two, or the network alone in frames where the fit failed.
+
+    The error is that of the mixture, so it grows where they disagree.
+    """
+    finite = np.isfinite(fit.psi.sum(axis=(1, 2)) + fit.q95 + fit.beta_n)
+    usable = finite & (fit.status & _FIT_FAILED == 0)
+    means, details = [], {}
+    for name in ("psi", "q95", "beta_n"):
+        ours, our_std = getattr(network, name), network.details[f"{name}_std"]
+        chosen = usable.reshape(-1, *[1] * (ours.ndim - 1))
+        theirs = np.where(chosen, getattr(fit, name), ours)
+        their_std = np.where(chosen, fit.details[f"{name}_std"], our_std)
+        means.append((ours + theirs) / 2)
+        details[f"{name}_std"] = np.sqrt((our_std**2 + their_std**2) / 2 + (ours - theirs) ** 2 / 4)
+    psi, q95, beta_n = means
+    status = network.status | np.where(usable, fit.status, 0)
+    return Equilibria(network.machine, network.time, psi, q95, beta_n, status, details)
+
+
+class Blended(Surrogate):
+    """The default recipe's network, blended with the physics fit."""
+
+    def __call__(self, measurements: Measurements) -> Equilibria:
+        from blindfit.physics.fit import fit
+
+        return blend(super().__call__(measurements), fit(measurements))

@@ -1,0 +1,187 @@
+"""Labelled shots, decoded once into files that are read by memory map.
+
+Each shot is an array of one record per frame, and a small header. Maps are kept as 16-bit steps of
+their own range, which is over ten times finer than float16 and half the size of float32.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from blindfit import __version__
+from blindfit.flux.shape import map_scalars
+from blindfit.learning.features import profiles_of, readings_of
+from blindfit.learning.simulated import SimulatedSource
+from blindfit.machine import BUILT_IN, Machine
+from blindfit.machine.files import built_in_file, machine_from_json
+from blindfit.runtime.arrays import Floats, Ints
+from blindfit.runtime.errors import InputError
+from blindfit.runtime.files import atomic_path, cache_folder
+from blindfit.runtime.parallel import Outcome, Workers, map_shots
+from blindfit.scoring import envelope_from_wall
+from blindfit.shots.align import SampleArrays, align, sample_arrays
+from blindfit.shots.sources import ShotSource, read_shot
+from blindfit.shots.truth import Truth
+
+FORMAT = 1
+# Labels beyond these are failed reconstructions, not plasmas.
+Q95_RANGE, BETA_N_RANGE = (1.0, 20.0), (-0.2, 10.0)
+# Below this share of the machine's largest current, there is no plasma.
+LEAST_CURRENT = 0.02
+
+Source = ShotSource | SimulatedSource
+Records = NDArray[np.void]
+
+
+@dataclass(frozen=True, eq=False)
+class CachedShot:
+    """`good` lists the frames to learn from. The rest have `corrupt` labels or lack inputs."""
+
+    source: Source
+    path: Path
+    stamp: str
+    machine: Machine
+    channels: Floats
+    good: Ints
+    frames: int
+    corrupt: int
+
+    def records(self) -> Records:
+        """Mapped afresh each time, so that pages once read do not stay in this process."""
+        records: Records = np.load(self.path, mmap_mode="r").view(np.ndarray)
+        return records
+
+    def samples(self, causal: bool = False) -> SampleArrays:
+        """The inputs of every frame, good or not."""
+        records = self.records()
+        readings = records["readings"][:, int(causal)].copy()
+        te, ne = records["profiles"][:, int(causal)].swapaxes(0, 1).copy()
+        r, z = self.channels
+        time = records["time"].copy()
+        return SampleArrays(time, readings[:, 0], readings[:, 2:], readings[:, 1], r, z, te, ne)
+
+    def truth(self, frames: Ints | None = None) -> Truth:
+        """The labels of these frames, or of the good ones."""
+        records = self.records()[self.good if frames is None else frames]
+        psi = records["psi"] * records["step"][:, None, None]
+        psi += records["least"][:, None, None]
+        scalars = (records[name].copy() for name in ("q95", "beta_n"))
+        return Truth(self.machine, records["time"].copy(), psi, *scalars)
+
+
+def cache_shots(
+    sources: Sequence[Source], machine: Machine | None = None, workers: Workers | None = None
+) -> Iterator[Outcome[Source, CachedShot | None]]:
+    """Yield the shots that are in the cache and unchanged, then decode and yield the others."""
+    setting = _digest(machine.model_dump_json()) if machine else ""
+    stamps, stale = {}, []
+    for source in sources:
+        stamps[source] = _digest(f"{_software()} {setting} {source.fingerprint()}")
+        try:
+            shot = _open(source, setting, stamps[source])
+        except (OSError, ValueError, KeyError):
+            stale.append(source)
+        else:
+            yield Outcome(source, shot)
+    for outcome in map_shots(partial(_decode, machine=machine), stale, workers, "Caching shots"):
+        source = outcome.item
+        if outcome.error is None:
+            _write(_path(source, setting), stamps[source], *outcome.value)
+            yield Outcome(source, _open(source, setting, stamps[source]))
+        else:
+            yield Outcome(source, None, outcome.error)
+
+
+def _decode(source: Source, machine: Machine | None) -> tuple[Records, dict[str, Any], str]:
+    shot = source.simulate() if isinstance(source, SimulatedSource) else read_shot(source, machine)
+    if (truth := shot.truth) is None:
+        raise InputError(
+            f"{source}: it has no labels. Train on labelled shots, or use --simulate MACHINE."
+        )
+    measurements, machine = align(shot), shot.machine
+    variants = [sample_arrays(measurements, causal) for causal in (False, True)]
+    psi = np.nan_to_num(np.asarray(truth.psi, np.float32), posinf=0, neginf=0)
+    least, step = psi.min(axis=(1, 2)), np.ptp(psi, axis=(1, 2)) / 65535
+    steps = (psi - least[:, None, None]) / np.where(step > 0, step, 1)[:, None, None]
+    columns = {
+        "time": np.asarray(shot.time, float),
+        "readings": np.stack([readings_of(samples) for samples in variants], axis=1),
+        "profiles": np.stack([profiles_of(samples) for samples in variants], axis=1),
+        "q95": np.asarray(truth.q95, np.float32),
+        "beta_n": np.asarray(truth.beta_n, np.float32),
+        "shape": map_scalars(psi, envelope_from_wall(machine), machine.flux_sign).astype("f4"),
+        "least": least,
+        "step": step,
+        "psi": np.rint(steps).astype(np.uint16),
+    }
+    records = np.empty(len(psi), [(name, c.dtype, c.shape[1:]) for name, c in columns.items()])
+    for name, column in columns.items():
+        records[name] = column
+
+    sound = np.isfinite(truth.psi).all(axis=(1, 2)) & np.isfinite(records["shape"]).all(axis=1)
+    for name, (lowest, highest) in (("q95", Q95_RANGE), ("beta_n", BETA_N_RANGE)):
+        sound &= (records[name] >= lowest) & (records[name] <= highest)
+    measured = [circuit.measured for circuit in machine.circuits]
+    known = np.isfinite(measurements.coils[:, measured]).all(axis=1) & (measurements.r_bt > 0)
+    known &= measurements.ip > LEAST_CURRENT * machine.plasma_current.max_current
+    header = {
+        "channels": [variants[0].thomson_r.tolist(), variants[0].thomson_z.tolist()],
+        "good": np.flatnonzero(sound & known).tolist(),
+        "frames": len(psi),
+        "corrupt": int((~sound).sum()),
+    }
+    return records, header, machine.model_dump_json()
+
+
+def _write(path: Path, stamp: str, records: Records, header: dict[str, Any], machine: str) -> None:
+    """The header goes last, since it vouches for the rest."""
+    with atomic_path(path) as draft, draft.open("wb") as file:
+        np.save(file, records)
+    machine_path = path.with_name(f"machine-{_digest(machine)}.json")
+    with suppress(OSError, InputError):
+        _machine_in(machine_path)
+        machine = ""
+    if machine:
+        with atomic_path(machine_path) as draft:
+            draft.write_text(machine, encoding="utf-8")
+    header |= {"stamp": stamp, "machine": machine_path.name, "bytes": path.stat().st_size}
+    with atomic_path(path.with_suffix(".json")) as draft:
+        draft.write_text(json.dumps(header))
+
+
+def _open(source: Source, setting: str, stamp: str) -> CachedShot:
+    path = _path(source, setting)
+    header = json.loads(path.with_suffix(".json").read_bytes())
+    if header["stamp"] != stamp or header["bytes"] != path.stat().st_size:
+        raise ValueError("the entry is out of date")
+    machine = _machine_in(path.with_name(header["machine"]))
+    channels, good = np.array(header["channels"], np.float32), np.array(header["good"], np.int32)
+    return CachedShot(
+        source, path, stamp, machine, channels, good, header["frames"], header["corrupt"]
+    )
+
+
+def _machine_in(path: Path) -> Machine:
+    return machine_from_json(path.read_text(encoding="utf-8"), str(path))
+
+
+def _path(source: Source, setting: str) -> Path:
+    return cache_folder() / "frames" / f"{_digest(f'{source} {setting}')}.npy"
+
+
+@cache
+def _software() -> str:
+    machines = "".join(built_in_file(name).read_text(encoding="utf-8") for name in BUILT_IN)
+    return f"{FORMAT} {__version__} {_digest(machines)}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:24]

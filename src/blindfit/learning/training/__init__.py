@@ -1,0 +1,1 @@
+"""From labelled shots to a model folder."""

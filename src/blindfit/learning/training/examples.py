@@ -1,0 +1,99 @@
+"""The default recipe's examples: projected once into a scratch file, and varied as they are drawn."""
+
+from dataclasses import dataclass
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from blindfit.learning import features
+from blindfit.learning.cache import CachedShot
+from blindfit.learning.features import Memory
+from blindfit.learning.model import Arrays
+from blindfit.runtime.arrays import Floats, Ints
+
+
+class Inputs(NamedTuple):
+    """The arguments of `features.features` after its tables, with the memory unpacked."""
+
+    age: Floats
+    held: Floats
+    trend: Floats
+    profiles: Floats
+
+    def arguments(self, tables: Arrays, channels: Floats) -> tuple[Floats, Memory, Floats, Floats]:
+        weights = features.channel_weights(tables, *channels)
+        return self.age, Memory(self.held, self.trend), weights, self.profiles
+
+
+def inputs_of(tables: Arrays, shot: CachedShot, frames: Ints, causal: bool) -> Inputs:
+    samples = shot.samples(causal)
+    age, memory = features.recall(tables, samples.time, features.readings_of(samples))
+    return Inputs(*(part[frames] for part in (age, *memory, features.profiles_of(samples))))
+
+
+class Shelf:
+    """Each shot's inputs and targets, kept in a file so that memory does not grow with them."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file = file
+        self.shots: list[CachedShot] = []
+        self._places: list[tuple[int, int, np.dtype[np.void]]] = []
+
+    def add(self, shot: CachedShot, inputs: Inputs, targets: Floats) -> None:
+        columns = inputs._asdict() | {"targets": targets}
+        rows = np.empty(len(targets), [(k, "f4", v.shape[1:]) for k, v in columns.items()])
+        for name, column in columns.items():
+            rows[name] = column
+        self.shots.append(shot)
+        self._places.append((self.file.seek(0, 2), len(rows), rows.dtype))
+        self.file.write(rows.tobytes())
+
+    def draw(self, index: int, count: int, rng: np.random.Generator) -> tuple[Inputs, Floats]:
+        offset, length, dtype = self._places[index]
+        self.file.seek(offset)
+        rows = np.frombuffer(self.file.read(length * dtype.itemsize), dtype)
+        chosen = rng.integers(length, size=count)
+        return Inputs(*(rows[name][chosen] for name in Inputs._fields)), rows["targets"][chosen]
+
+
+@dataclass(frozen=True)
+class Variation:
+    """Faults that a new shot may have. Each is a probability or a relative standard deviation.
+
+    With few shots, a network would otherwise know each by its calibration errors.
+    """
+
+    coil_gain: float = 0.01
+    thomson_noise: float = 0.08
+    thomson_gain: float = 0.1
+    temperature_trade: float = 0.3
+    no_history: float = 0.3
+    channel_gap: float = 0.2
+    no_thomson: float = 0.03
+
+    def vary(self, inputs: Inputs, strength: float, rng: np.random.Generator) -> Inputs:
+        """`strength`, from 0 to 1, scales the errors. Missing data is always practised."""
+        age, held, trend, profiles = inputs
+        frames, _, channels = profiles.shape
+
+        def noise(size: float, *shape: int) -> Floats:
+            return np.float32(strength * size) * rng.standard_normal(shape, np.float32)
+
+        def chance(probability: float) -> Floats:
+            return (rng.random((frames, 1)) < probability).astype(np.float32)
+
+        gains = 1 + noise(self.coil_gain, *held.shape)
+        gains[:, :2] = 1
+        remembered = 1 - chance(self.no_history * (0.3 + 0.7 * strength))
+
+        logs = noise(self.thomson_noise, *profiles.shape) * rng.random((frames, 1, 1), np.float32)
+        # Te and ne trade against each other at the same pressure, which leaves the flux as it is.
+        trade = noise(self.temperature_trade, frames, 1, 1) * np.array([[1], [-1]], np.float32)
+        profiles = profiles * np.exp(logs + trade + noise(self.thomson_gain, frames, 2, 1) / 2)
+        # A run of neighbouring channels, as when a system is off or has moved, and some others.
+        ends = np.sort(rng.uniform(-0.3, 1.3, (frames, 2)) * channels, axis=1)
+        index = np.arange(channels)
+        lost = chance(self.channel_gap) * (ends[:, :1] <= index) * (index < ends[:, 1:])
+        lost += chance(self.no_thomson) + (rng.random((frames, channels)) < 0.15 * chance(0.3))
+        profiles = np.where(lost[:, None] > 0, np.float32(np.nan), profiles)
+        return Inputs(age * remembered, held * gains, trend * remembered[:, None], profiles)

@@ -1,0 +1,173 @@
+"""The optimiser's loop, which every network shares. It keeps to the budget, and can resume."""
+
+import hashlib
+import json
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from math import inf
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+from safetensors import SafetensorError, safe_open
+from torch.nn import functional
+
+from blindfit import __version__
+from blindfit.learning.model import Array, Arrays
+from blindfit.learning.networks import Layers
+from blindfit.learning.training.plan import Plan, say
+from blindfit.runtime.errors import InputError
+from blindfit.runtime.files import atomic_path, cache_folder
+
+SECONDS_BETWEEN_CHECKPOINTS = 15.0
+_CHECKS = 10
+
+Batch = Sequence[Array]
+
+
+@dataclass(frozen=True)
+class Task:
+    """What to minimise.
+
+    `block` makes a run of batches from a random generator and nothing else, so that any block can
+    be made again. `identity` tells this task's checkpoint from others.
+    """
+
+    identity: str
+    weights: Arrays
+    block: Callable[[np.random.Generator], Iterable[Batch]]
+    validation: Sequence[Batch]
+    loss: Callable[[Arrays, Batch, Layers], torch.Tensor]
+    usual_steps: int
+    learning_rate: float = 1e-3
+    weight_decay: float = 0.0
+    dropout: float = 0.0
+
+
+@dataclass
+class Progress:
+    blocks: int = 0
+    steps: int = 0
+    seconds: float = 0.0
+    checks: int = 0
+    best_loss: float = inf
+    best_step: int = 0
+
+
+def choose_device() -> torch.device:
+    """A GPU where there is one."""
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
+def optimise(task: Task, plan: Plan) -> tuple[Arrays, dict[str, object]]:
+    """Train by AdamW. Returns the weights that validated best, and a record of the run."""
+    run = _Run(task, plan)
+    state, clock = run.progress, time.monotonic
+    limit = plan.steps or task.usual_steps
+    allowed = max(plan.seconds_left, 1e-3)
+    began, saved, share = clock() - state.seconds, clock(), 0.0
+    while share < 1:
+        rng = np.random.default_rng([plan.seed, state.blocks])
+        torch.manual_seed(int(rng.integers(2**31)))
+        for batch in task.block(rng):
+            # Given a number of steps, the clock only stops a run; otherwise it also paces it.
+            spent = (clock() - began) / allowed
+            share = state.steps / limit
+            share = max(share, spent) if spent >= 1 or not plan.steps else share
+            if share >= 1 and state.steps:
+                break
+            run.step(batch, min(1.0, (state.steps + 1) / min(100, limit / 10)) * max(1 - share, 0))
+        state.blocks, state.seconds = state.blocks + 1, clock() - began
+        if share >= 1 or share * _CHECKS >= state.checks + 1:
+            state.checks = int(share * _CHECKS)
+            loss = run.validate()
+            if state.seconds > 5:
+                say(f"{min(share, 1):4.0%}  step {state.steps:,}  validation loss {loss:.5f}")
+        if share < 1 and clock() - saved > SECONDS_BETWEEN_CHECKPOINTS:
+            run.save()
+            saved = clock()
+    run.checkpoint.unlink(missing_ok=True)
+    if not state.best_step:
+        raise InputError("training gave no finite loss. Check the units of the shots' inputs.")
+    record = {"steps": state.steps, "best_step": state.best_step, "device": run.device.type}
+    weights = {name: tensor.cpu().numpy() for name, tensor in run.best.items()}
+    return weights, record | {"optimiser_seconds": round(state.seconds, 1)}
+
+
+class _Run:
+    def __init__(self, task: Task, plan: Plan) -> None:
+        self.task, self.device, self.progress = task, choose_device(), Progress()
+        self.weights = {
+            name: torch.tensor(array, device=self.device, requires_grad=True)
+            for name, array in task.weights.items()
+        }
+        self.best = {name: tensor.detach().clone() for name, tensor in self.weights.items()}
+        self.optimiser = torch.optim.AdamW(
+            self.weights.values(), betas=(0.9, 0.99), weight_decay=task.weight_decay, fused=True
+        )
+        self.layers = Layers(
+            functional.relu,
+            functional.silu,
+            partial(functional.softmax, dim=-1),
+            partial(functional.dropout, p=task.dropout),
+            partial(torch.zeros, device=self.device),
+        )
+        key = repr((__version__, task.identity, plan.seed, plan.steps, plan.minutes))
+        name = hashlib.sha256(key.encode()).hexdigest()[:24]
+        self.checkpoint: Path = cache_folder() / "checkpoints" / f"{name}.safetensors"
+        # A checkpoint that cannot be read only costs the time that it would have saved.
+        with suppress(OSError, SafetensorError):
+            self._resume()
+
+    def step(self, batch: Batch, rate: float) -> None:
+        self.optimiser.param_groups[0]["lr"] = self.task.learning_rate * rate
+        self.optimiser.zero_grad()
+        self.task.loss(self.weights, self._tensors(batch), self.layers).backward()  # type: ignore[no-untyped-call]
+        if torch.nn.utils.clip_grad_norm_(self.weights.values(), 1.0, foreach=True).isfinite():
+            self.optimiser.step()
+        self.progress.steps += 1
+
+    @torch.no_grad()
+    def validate(self) -> float:
+        layers, batches = self.layers._replace(dropout=lambda x: x), self.task.validation
+        losses = [float(self.task.loss(self.weights, self._tensors(b), layers)) for b in batches]
+        loss = float(np.average(losses, weights=[len(batch[0]) for batch in batches]))
+        if loss < self.progress.best_loss:
+            self.progress.best_loss, self.progress.best_step = loss, self.progress.steps
+            self.best = {name: tensor.detach().clone() for name, tensor in self.weights.items()}
+        return loss
+
+    def save(self) -> None:
+        tensors = {}
+        for name, tensor in self.weights.items():
+            parts = {"weights": tensor, "best": self.best[name], **self.optimiser.state[tensor]}
+            tensors |= {f"{part}/{name}": value.detach().cpu() for part, value in parts.items()}
+        with atomic_path(self.checkpoint) as draft:
+            safetensors.torch.save_file(
+                tensors, draft, {"progress": json.dumps(vars(self.progress))}
+            )
+
+    def _resume(self) -> None:
+        with safe_open(self.checkpoint, "pt") as file, torch.no_grad():
+            self.progress = Progress(**json.loads(file.metadata()["progress"]))
+            for key in file.keys():  # noqa: SIM118
+                part, name = key.split("/")
+                tensor = file.get_tensor(key).to(self.device, copy=True)
+                if part in ("weights", "best"):
+                    getattr(self, part)[name].copy_(tensor)
+                else:
+                    self.optimiser.state[self.weights[name]][part] = tensor
+        say(f"Resuming an interrupted run from step {self.progress.steps:,}.")
+
+    def _tensors(self, batch: Batch) -> Batch:
+        return [torch.from_numpy(array).to(self.device) for array in batch]
+
+
+def in_batches(columns: Batch, size: int, rng: np.random.Generator | None = None) -> list[Batch]:
+    """The rows of several arrays, in batches. With a generator they are shuffled."""
+    rows = np.arange(len(columns[0])) if rng is None else rng.permutation(len(columns[0]))
+    return [[c[rows[n : n + size]] for c in columns] for n in range(0, len(rows), size)]
