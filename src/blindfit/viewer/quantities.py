@@ -174,9 +174,9 @@ def _flux_at(layer: Equilibria, r: Floats, z: Floats) -> Floats:
     lattice, (nz, nr) = lattice_of(layer.machine.grid), layer.psi.shape[1:]
     x, y = (r - lattice.r0) / lattice.dr, (z - lattice.z0) / lattice.dz
     on_grid = (x >= 0) & (x <= nr - 1) & (y >= 0) & (y <= nz - 1)
-    across = np.maximum(1 - np.abs(x[:, None] - np.arange(nr)), 0)
-    up = np.maximum(1 - np.abs(y[:, None] - np.arange(nz)), 0)
-    psi = np.einsum("tzr,pz,pr->tp", layer.psi, up, across, optimize=True)
+    i, j = np.clip(x.astype(int), 0, nr - 2), np.clip(y.astype(int), 0, nz - 2)
+    corners = [(column, row) for column in (i, i + 1) for row in (j, j + 1)]
+    psi = sum(layer.psi[:, v, u] * (1 - abs(x - u)) * (1 - abs(y - v)) for u, v in corners)
     axis, edge = layer.details["psi_axis"][:, None], layer.details["psi_boundary"][:, None]
     return np.where(on_grid, (psi - axis) / (edge - axis), np.nan)
 

@@ -30,7 +30,7 @@ class Server(ThreadingHTTPServer):
             super().__init__((HOST, port), _Handler)
         except OSError as error:
             raise InputError(
-                f"port {port} cannot be used ({error.strerror}). Choose another, or leave --port out."
+                f"port {port} cannot be used ({error.strerror}). Choose another with --port."
             ) from error
         self._catalogue, self._first, self._secret = catalogue, first, secrets.token_hex(12)
         self._reading = threading.Lock()

@@ -75,7 +75,7 @@ function bandPolygons(time, values, spread) {
 }
 
 function thomsonCard({ thomson, layers, style }) {
-  if (!thomson) return card("", "Thomson scattering", "", [element("p", "hint", "This shot has no Thomson channels.")]);
+  if (!thomson) return card("profiles", "Thomson scattering", "", [element("p", "hint", "This shot has no Thomson channels.")]);
   const columns = thomson.positions.map(({ axis, places, limits }) => (
     { label: `${axis} (m)`, limits, places: { thomson: () => places } }));
   if (layers.length) {

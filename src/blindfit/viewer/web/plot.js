@@ -24,7 +24,8 @@ function symbolOf(symbol) {
 }
 
 function number(value, digits = 2) {
-  return Number.isFinite(value) ? value.toFixed(digits).replace("-", "−") : "–";
+  if (!Number.isFinite(value)) return "–";
+  return Number(value.toFixed(digits)).toFixed(digits).replace("-", "−"); // Twice, to lose −0.
 }
 
 /** About `count` round values between two limits, and at least two, each with its label. */
