@@ -13,12 +13,17 @@ _HOMES = {
     "Measurements": "shots.measurements",
     "Shot": "shots.shot",
     "Status": "equilibria",
+    "Thomson": "shots.measurements",
     "Tracker": "learning.tracker",
+    "align": "shots.align",
+    "find_shots": "shots.sources",
     "load_machine": "machine",
     "load_model": "learning.store",
     "plot": "viewer.pictures",
     "read_shot": "shots.sources",
     "reconstruct": "reconstruction.single",
+    "shot_from_arrays": "shots.arrays",
+    "write_shot": "shots.parquet",
 }
 __all__ = sorted(_HOMES)
 

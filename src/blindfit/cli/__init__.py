@@ -1,5 +1,6 @@
 """The command line. Each command imports its work when it runs, so that `--help` is instant."""
 
+import os
 import sys
 from importlib import import_module
 
@@ -46,6 +47,8 @@ def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
 
 def main() -> None:
     """Run a command. Bad input exits 2 with one message."""
+    # Work is spread by shot. Left alone, OpenBLAS starts a spinning thread on every core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     asked = tuple(name for name in sys.argv[1:2] if name in COMMANDS)
     try:
         build_app(asked or COMMANDS)(prog_name="blindfit")

@@ -1,0 +1,92 @@
+"""Everything that the fit assumes, stated once, with its source. Nothing is fitted to MAST labels.
+
+Lengths are in units of the machine's `size`, half the width of its wall. Times are in units of its
+`time_scale`, which grows with the square of its major radius as resistive times do. "Survey" is a
+set of 48 public DIII-D reconstructions, and "judgement" is a round figure of the usual order.
+"""
+
+from typing import NamedTuple
+
+from blindfit.runtime.arrays import MU0
+
+# time_scale = this × R², the skin time of a conductivity of 8e4 S/m: 0.1 s for R = 1 m.
+SECONDS_PER_SQUARE_METRE = 8e4 * MU0
+
+
+class Belief(NamedTuple):
+    """An unknown that wanders about `mean` by `spread`, and forgets its value over `memory`."""
+
+    mean: float
+    spread: float
+    memory: float
+
+
+class Beliefs(NamedTuple):
+    # ln(total/electron pressure): ions as hot as electrons give 2, and beam ions add to it.
+    pressure_ratio: Belief = Belief(0.8, 0.27, 5.0)
+    # ln li about the law in `Errors`: the survey's scatter about it.
+    inductance: Belief = Belief(0.0, 0.14, 3.0)
+    # The lasting part of the boundary marks' error, in their own standard deviations. Judgement.
+    mark_shift: Belief = Belief(0.0, 0.7, 3.0)
+    # The current's centroid from the chamber's centre: plasmas fill their chambers.
+    radius: Belief = Belief(-0.1, 0.2, 3.0)
+    # The centroid above the coils' midplane. `placement` narrows or moves this for each shot.
+    height: Belief = Belief(0.0, 0.08, 3.0)
+    # Thomson calibration, as ln Te: its drift across the plasma, and between chords. Judgement.
+    te_tilt: Belief = Belief(0.0, 0.1, 10.0)
+    te_gain: Belief = Belief(0.0, 0.07, 100.0)
+    # Thomson alignment along a chord: about a centimetre. Judgement.
+    chord_shift: Belief = Belief(0.0, 0.012, 100.0)
+    # The coefficients of `basis`: the survey's range, widened where li or Thomson data decide.
+    peaking: Belief = Belief(-0.1, 0.6, 3.0)
+    core_current: Belief = Belief(0.0, 0.07, 3.0)
+    edge_current: Belief = Belief(0.06, 0.08, 3.0)
+    log_beta: Belief = Belief(-0.6, 0.9, 3.0)
+    pressure_peaking: Belief = Belief(-0.1, 0.3, 3.0)
+    pedestal: Belief = Belief(0.08, 0.12, 3.0)
+    # Rogowski coils and current transducers are good to one or two per cent.
+    ip_gain: Belief = Belief(1.0, 0.01, 3.0)
+    coil_gain: Belief = Belief(0.0, 0.015, 30.0)
+    # An unmeasured circuit's current, over its limit.
+    unmeasured_coil: Belief = Belief(0.0, 0.3, 3.0)
+    # Ports and joints make an axisymmetric vessel's resistance uncertain. Judgement.
+    eddy_gain: Belief = Belief(1.0, 0.3, 10.0)
+    # Radial and vertical fields that nothing else explains, over μ0·Ip/(2π·size). Judgement.
+    stray_field: Belief = Belief(0.0, 0.001, 0.2)
+
+
+class Errors(NamedTuple):
+    """What each frame's data are taken to mean, and how far they are trusted."""
+
+    # Separatrix Te (eV) for a 1 keV core at 0.5 T, and its doubt in ln. It is scaled by √Te(core)
+    # and B^(2/7), as the two-point model suggests, to about 90 eV in a DIII-D H-mode.
+    edge_te: float = 35.0
+    edge_te_spread: float = 0.6
+    # Separatrix density over the core's, usually a fifth to two fifths, and its doubt in ln.
+    edge_ne: float = 0.25
+    edge_ne_spread: float = 0.45
+    # Scatter from frame to frame: of a mark, of ln Te about a flux function, and of ln⟨p⟩.
+    mark_noise: float = 0.01
+    te_noise: float = 0.15
+    pressure_noise: float = 0.08
+    # How fast the boundary may have moved since a Thomson pulse.
+    drift: float = 0.1
+    # ln li = high_beta_li + ohmic_li·exp(−βp/beta_scale) once the current has diffused: bootstrap
+    # current broadens the profile. A regression on the survey.
+    high_beta_li: float = -0.22
+    ohmic_li: float = 0.53
+    beta_scale: float = 0.7
+    # A coil's offset error, in ampere-turns over Ip. Judgement.
+    coil_offset: float = 0.002
+    # Frames closer than this repeat each other's systematic errors, so they count as one.
+    repetition: float = 1.0
+    # The share of each unknown's variance that is a frame's own, whatever its neighbours say.
+    independence: float = 0.2
+
+
+class Priors(NamedTuple):
+    beliefs: Beliefs = Beliefs()
+    errors: Errors = Errors()
+
+
+PRIORS = Priors()

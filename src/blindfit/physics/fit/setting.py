@@ -1,0 +1,59 @@
+"""What the fit needs to know of a machine, worked out once."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from blindfit.flux.topology import Chamber, chamber_of
+from blindfit.machine import Machine
+from blindfit.machine.greens import circuit_flux
+from blindfit.physics.eddy import EddyModes, eddy_modes
+from blindfit.physics.fit.priors import SECONDS_PER_SQUARE_METRE
+from blindfit.physics.poisson import Poisson, poisson_of
+from blindfit.runtime.arrays import MU0, Floats
+
+
+@dataclass(frozen=True)
+class Setting:
+    machine: Machine
+    chamber: Chamber
+    poisson: Poisson
+    eddy: EddyModes
+    size: float  # half the wall's width, m
+    time_scale: float  # s
+    midplane: float  # the height that a plasma is expected at, m
+    vacuum: Floats  # [map, z, r]: stray radial and vertical field per ampere of Ip, then circuits
+    turns: Floats  # [circuit]
+    limits: Floats  # [circuit], A
+
+    def blob(self, r: float, z: float) -> Floats:
+        """Node currents of a plasma of ordinary size and one ampere, centred on (r, z)."""
+        grid = self.machine.grid
+        across, up = (grid.r - r) / (0.7 * self.size), (grid.z[:, None] - z) / (1.1 * self.size)
+        density = np.maximum(1 - across**2 - up**2, 1e-9) * self.chamber.inside
+        blob: Floats = (density / density.sum()).astype(np.float32)
+        return blob
+
+
+@lru_cache(maxsize=8)
+def setting_of(machine: Machine) -> Setting:
+    chamber, size = chamber_of(machine), float(np.ptp(machine.wall.r)) / 2
+    heights = [np.mean([part.z for part in circuit.conductors]) for circuit in machine.circuits]
+    r, z = np.meshgrid(machine.grid.r, machine.grid.z - chamber.z_centre)
+    stray = np.array([r * r * z / chamber.r_centre, (r * r - chamber.r_centre**2) / 2])
+    vacuum = np.concatenate([MU0 / (2 * np.pi * size) * stray, circuit_flux(machine)])
+    # Coils that are far from symmetric say nothing of where the plasma sits.
+    symmetric = np.abs(np.sort(heights) + np.sort(heights)[::-1]).max() < 0.2 * size
+    return Setting(
+        machine=machine,
+        chamber=chamber,
+        poisson=poisson_of(machine.grid),
+        eddy=eddy_modes(machine),
+        size=size,
+        time_scale=SECONDS_PER_SQUARE_METRE * chamber.r_centre**2,
+        midplane=0.0 if symmetric else chamber.z_centre,
+        vacuum=vacuum.astype(np.float32),
+        turns=np.array([sum(abs(part.turns) for part in c.conductors) for c in machine.circuits]),
+        limits=np.array([circuit.max_current for circuit in machine.circuits]),
+    )
