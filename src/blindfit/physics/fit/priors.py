@@ -31,17 +31,17 @@ class Beliefs(NamedTuple):
     # The current's centroid from the chamber's centre: plasmas fill their chambers.
     radius: Belief = Belief(-0.1, 0.2, 3.0)
     # The centroid above the coils' midplane. `placement` narrows or moves this for each shot.
-    height: Belief = Belief(0.0, 0.08, 3.0)
+    height: Belief = Belief(-0.015, 0.055, 3.0)
     # Thomson calibration, as ln Te: its drift across the plasma, and between chords. Judgement.
     te_tilt: Belief = Belief(0.0, 0.1, 10.0)
     te_gain: Belief = Belief(0.0, 0.07, 100.0)
     # Thomson alignment along a chord: about a centimetre. Judgement.
     chord_shift: Belief = Belief(0.0, 0.012, 100.0)
     # The coefficients of `basis`: the survey's range, widened where li or Thomson data decide.
-    peaking: Belief = Belief(-0.1, 0.6, 3.0)
+    peaking: Belief = Belief(-0.1, 1.5, 3.0)
     core_current: Belief = Belief(0.0, 0.07, 3.0)
     edge_current: Belief = Belief(0.06, 0.08, 3.0)
-    log_beta: Belief = Belief(-0.6, 0.9, 3.0)
+    log_beta: Belief = Belief(-0.5, 1.3, 3.0)
     pressure_peaking: Belief = Belief(-0.1, 0.3, 3.0)
     pedestal: Belief = Belief(0.08, 0.12, 3.0)
     # Rogowski coils and current transducers are good to one or two per cent.
@@ -73,9 +73,9 @@ class Errors(NamedTuple):
     drift: float = 0.1
     # ln li = high_beta_li + ohmic_li·exp(−βp/beta_scale) once the current has diffused: bootstrap
     # current broadens the profile. A regression on the survey.
-    high_beta_li: float = -0.22
-    ohmic_li: float = 0.53
-    beta_scale: float = 0.7
+    high_beta_li: float = -0.44
+    ohmic_li: float = 0.68
+    beta_scale: float = 1.5
     # A coil's offset error, in ampere-turns over Ip. Judgement.
     coil_offset: float = 0.002
     # Frames closer than this repeat each other's systematic errors, so they count as one.
@@ -84,9 +84,25 @@ class Errors(NamedTuple):
     independence: float = 0.2
 
 
+class Placement(NamedTuple):
+    """The cases that `placement` weighs, beside `Beliefs.height`. All are judgement."""
+
+    # Where the data leave this share of the height's spread, the plasma is taken as balanced,
+    # which feedback holds to about a centimetre.
+    undecided: float = 0.5
+    balanced_spread: float = 0.012
+    # A single null in a symmetric machine is shifted by about a fifth of the size.
+    displacement: float = 0.2
+    displaced_spread: float = 0.15
+    # The loss that such a shift must save in each frame. Lower nulls are the commoner.
+    handicap_below: float = 6.0
+    handicap_above: float = 8.0
+
+
 class Priors(NamedTuple):
     beliefs: Beliefs = Beliefs()
     errors: Errors = Errors()
+    placement: Placement = Placement()
 
 
 PRIORS = Priors()
