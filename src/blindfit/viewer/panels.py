@@ -1,11 +1,11 @@
 """The panels of a picture.
 
 Each draws what never changes when it is made, and its `draw(frame)` returns the rest, which an
-animation removes again.
+animation removes again. The limits are fixed, so `add_artist` serves, and is much the quickest.
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from contourpy import contour_generator
@@ -42,13 +42,13 @@ class Outline:
         axes.add_collection(PolyCollection(list(passive), color=COLOURS["structure"], lw=0.4))
         self.wall = Polygon(shapes.wall_outline(scene.machine), fill=False, lw=1.2, zorder=4)
         self.wall.set_edgecolor(COLOURS["ink"])
-        axes.add_patch(self.wall)
+        axes.add_artist(self.wall)
 
     def boundaries(self, frame: int, width: float) -> Iterator[Artist]:
         for role, layer in self.scene.layers.items():
             outline = Polygon(shapes.points_of(layer, "boundary")[frame], fill=False, zorder=5)
             outline.set(edgecolor=COLOURS[role], lw=width, ls=dashes(self.scene, role))
-            yield self.axes.add_patch(outline)
+            yield self.axes.add_artist(outline)
 
 
 class Section(Outline):
@@ -66,21 +66,21 @@ class Section(Outline):
     def draw(self, frame: int) -> Iterator[Artist]:
         axes, scene = self.axes, self.scene
         colours = CURRENTS.to_rgba(self.loads[frame, self.circuit_of])
-        yield axes.add_collection(self._coils(colours, 0.2))
+        yield axes.add_artist(self._coils(colours, 0.2))
         for role, layer in scene.layers.items():
             yield from self._surfaces(role, frame)
             if band := shapes.boundary_band(layer):
                 rings = [Path(band[0][frame]), Path(band[1][frame, ::-1])]
                 ring = PathPatch(Path.make_compound_path(*map(_closed, rings)), lw=0, alpha=0.25)
-                ring.set_facecolor(COLOURS[role])
-                yield axes.add_patch(ring)
+                ring.set(facecolor=COLOURS[role], clip_path=self.wall)
+                yield axes.add_artist(ring)
             for name, marker in (("axis", "+"), ("xpoint", "x")):
                 r, z = shapes.points_of(layer, name)[frame].T
                 yield from axes.plot(r, z, marker, color=COLOURS[role], ms=8, mew=1.7, zorder=6)
         yield from self.boundaries(frame, 2.2)
         yield from axes.plot(*self.channels.T, "o", color=COLOURS["thomson"], ms=2, zorder=7)
         yield axes.text(
-            0.5, 1.012, f"t = {scene.time[frame]:.3f} s", ha="center", va="bottom", size=12,
+            0.5, 1.012, f"t = {scene.clock[frame]}", ha="center", va="bottom", size=12,
             color=COLOURS["ink"], transform=axes.transAxes,
         )  # fmt: skip
         if flags := scene.flags(frame):
@@ -90,7 +90,7 @@ class Section(Outline):
             )  # fmt: skip
 
     def _coils(self, colours: Any, width: float) -> PolyCollection:
-        return PolyCollection(list(self.coils), color=colours, lw=width, snap=False)
+        return PolyCollection(cast(Any, self.coils), color=colours, lw=width, snap=False)
 
     def _surfaces(self, role: str, frame: int) -> Iterator[Artist]:
         layer, grid = self.scene.layers[role], self.scene.machine.grid
@@ -101,7 +101,8 @@ class Section(Outline):
             r, z, (shapes.resample(layer.psi[frame], nz, nr) - axis) / (edge - axis)
         )
         boundary = Path(shapes.points_of(layer, "boundary")[frame])
-        closed, others = [], []
+        closed: list[Floats] = []
+        others: list[Floats] = []
         for level in shapes.INNER_LEVELS + shapes.OUTER_LEVELS:
             for line in map(np.asarray, contours.lines(level)):
                 (closed if level < 1 and boundary.contains_point(line[0]) else others).append(line)
@@ -112,10 +113,10 @@ class Section(Outline):
         ]
         if role == next(iter(self.scene.layers)):
             filled = [boundary.vertices, *closed]
-            yield self.axes.add_collection(PolyCollection(filled, fc=colour, lw=0, alpha=0.04))
+            yield self.axes.add_artist(PolyCollection(filled, fc=colour, lw=0, alpha=0.04))
         for part in parts:
             part.set_clip_path(self.wall)
-            yield self.axes.add_collection(part)
+            yield self.axes.add_artist(part)
 
 
 class Difference(Outline):

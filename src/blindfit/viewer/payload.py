@@ -38,6 +38,7 @@ def pack_scene(scene: Scene) -> bytes:
             "name": scene.name,
             "notes": scene.notes,
             "time": scene.time.tolist(),
+            "clock": scene.clock,
             "first": scene.typical_frame(),
             "flags": [scene.flags(frame) for frame in range(len(scene.time))],
             "flagged": quantities.flagged_spans(scene),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -103,7 +103,7 @@ def write_picture(scene: Scene, path: Path, time: float | None = None) -> None:
 def write_animation(scene: Scene, path: Path) -> None:
     """Write a GIF of the shot, leaving frames out evenly beyond MAX_GIF_FRAMES."""
     sheet = Sheet(scene, 1, None, Picture(dpi=90))
-    canvas = FigureCanvasAgg(sheet.figure)
+    canvas: Any = FigureCanvasAgg(sheet.figure)
     canvas.draw()
     background = canvas.copy_from_bbox(sheet.figure.bbox)
 
@@ -198,8 +198,7 @@ class Sheet:
         if quantities.flagged_spans(scene):
             keys.append(Patch(fc=COLOURS["flag"], alpha=0.5, label="flagged"))
         if has_thomson:
-            dot = {"marker": "o", "ls": "", "ms": 4}
-            keys.append(Line2D([], [], color=COLOURS["thomson"], label="Thomson", **dot))
+            keys.append(Line2D([], [], c=COLOURS["thomson"], marker=".", ls="", label="Thomson"))
         if scene.inputs is not None:
             for load, label in ((0.6, "coil current > 0"), (-0.6, "< 0")):
                 keys.append(Patch(fc=CURRENTS.cmap(0.5 + load / 2), label=label))

@@ -142,7 +142,8 @@ def coil_loads(scene: Scene) -> Floats:
     if scene.inputs is None:
         return np.zeros((len(scene.time), len(scene.machine.circuits)))
     limits = [circuit.max_current for circuit in scene.machine.circuits]
-    return np.clip(np.nan_to_num(scene.inputs.ip_sign * scene.inputs.coils) / limits, -1, 1)
+    loads: Floats = np.nan_to_num(scene.inputs.ip_sign * scene.inputs.coils) / limits
+    return loads.clip(-1, 1)
 
 
 def profiles(scene: Scene) -> Profiles | None:
@@ -165,8 +166,9 @@ def profiles(scene: Scene) -> Profiles | None:
 
 def _headroom(values: Floats) -> Limits:
     """One scale for the whole shot, which a few spikes do not stretch."""
-    peaks = np.sort(np.nan_to_num(values), axis=1)[:, -1 - min(2, values.shape[1] // 8)]
-    return 0.0, 1.25 * float(np.quantile(peaks, 0.97)) or 1.0
+    highest = np.sort(np.nan_to_num(values), axis=1)[:, -3:]
+    peaks = np.minimum(highest[:, -1], 1.6 * highest[:, 0])
+    return 0.0, 1.1 * float(np.quantile(peaks, 0.95) or highest.max()) or 1.0
 
 
 def _flux_at(layer: Equilibria, r: Floats, z: Floats) -> Floats:

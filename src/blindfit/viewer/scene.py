@@ -1,6 +1,7 @@
 """What a picture or a page shows: a shot's inputs, truth and reconstruction on the same frames."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -37,6 +38,15 @@ class Scene:
     def compared(self) -> bool:
         return len(self.layers) == 2
 
+    @cached_property
+    def clock(self) -> list[str]:
+        """Each frame's time in words: to the millisecond, or as finely as tells frames apart."""
+        for digits in range(3, 7):
+            labels = [f"{time:.{digits}f} s" for time in self.time]
+            if len(set(labels)) == len(labels):
+                break
+        return labels
+
     def flags(self, frame: int) -> list[str]:
         """In words, why a frame of the reconstruction is not to be trusted."""
         result = self.layers.get(RECONSTRUCTION)
@@ -45,14 +55,15 @@ class Scene:
         return [name.replace("thomson", "Thomson") for name in names]
 
     def typical_frame(self) -> int:
-        """The middle of the flat top."""
+        """The middle of the flat top, among the frames that are not flagged if there are any."""
         if self.inputs is None:
             ip = self.layers[RECONSTRUCTION].details.get("ip", np.ones(len(self.time)))
         else:
             ip = self.inputs.ip
         ip = np.abs(np.nan_to_num(ip))
         flat_top = np.flatnonzero(ip >= 0.9 * ip.max())
-        return int(flat_top[len(flat_top) // 2])
+        trusted = [frame for frame in flat_top if not self.flags(frame)] or list(flat_top)
+        return int(trusted[len(trusted) // 2])
 
 
 def make_scene(shot: Shot | None, result: Equilibria | None, name: str = "") -> Scene:

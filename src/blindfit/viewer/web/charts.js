@@ -54,7 +54,7 @@ function mountTrace(scene, { trace, host, readout, last }, view) {
     const sample = nearest(time, scene.time[frame]);
     if (coils) {
       const { name, values } = series[view.circuit];
-      const value = element("div", "ink", number(values[sample], 1));
+      const value = element("div", "ink", number(values[sample]));
       readout.replaceChildren(value, element("small", "", name));
       return;
     }

@@ -42,7 +42,9 @@ function contourLines({ values, width, height }, levels) {
   }
   return links.flatMap((next, k) => chains(next).map((edges) => {
     const points = [];
-    for (const edge of edges) {
+    // Every other vertex of a long line looks the same, and draws in half the time.
+    const thinned = edges.length < 40 ? edges : edges.filter((_, n) => n % 2 === 0 || n === edges.length - 1);
+    for (const edge of thinned) {
       const n = edge >> 1, up = edge & 1;
       const share = (levels[k] - values[n]) / (values[n + (up ? width : 1)] - values[n]);
       points.push((n % width) + (up ? 0 : share), Math.floor(n / width) + (up ? share : 0));

@@ -23,7 +23,8 @@ function symbolOf(symbol) {
   return element("span", "", base, element("sub", "", subscript), rest);
 }
 
-function number(value, digits = 2) {
+/** Two decimals serve most of what is shown; large and small values get fewer and more. */
+function number(value, digits = Math.abs(value) >= 100 ? 1 : Math.abs(value) < 0.1 ? 3 : 2) {
   if (!Number.isFinite(value)) return "–";
   return Number(value.toFixed(digits)).toFixed(digits).replace("-", "−"); // Twice, to lose −0.
 }

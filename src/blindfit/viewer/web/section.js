@@ -34,7 +34,7 @@ function sectionCard(scene, choose) {
     const chamber = plot.clipped(plot.around(machine.wall), plot.area);
     const surfaces = layers.map((layer) => mountSurfaces(plot, chamber, scene, layer));
     plot.path("wall", plot.around(machine.wall));
-    const outlines = layers.map((layer) => mountOutline(plot, layer));
+    const outlines = layers.map((layer) => mountOutline(plot, chamber, layer));
     if (scene.thomson) plot.path("dots small thomson", plot.through(scene.thomson.channels, DOT));
     return (frame) => {
       scene.loads(frame).forEach((load, circuit) => {
@@ -73,9 +73,9 @@ function mountSurfaces(plot, chamber, { machine: { grid }, layers, style }, laye
   };
 }
 
-function mountOutline(plot, layer) {
-  const [band, boundary, markers] = ["area band", "boundary", "marker"].map((kind) =>
-    plot.path(`${kind} ${layer.role}`));
+function mountOutline(plot, chamber, layer) {
+  const band = plot.path(`area band ${layer.role}`, "", chamber);
+  const boundary = plot.path(`boundary ${layer.role}`), markers = plot.path(`marker ${layer.role}`);
   return (frame) => {
     band.setAttribute("d", plot.around(...layer.band.map((edge) => edge(frame))));
     boundary.setAttribute("d", plot.around(layer.boundary(frame)));
@@ -88,8 +88,7 @@ function shapeTable(layers) {
   const heads = symbols.map((symbol) => element("th", "", symbolOf(symbol)));
   const rows = layers.map(({ role }) => element("tr", role, ...symbols.map(() => element("td", "", "–"))));
   const draw = (frame) => layers.forEach(({ shape }, row) => symbols.forEach((symbol, column) => {
-    const value = shape[symbol][frame];
-    rows[row].cells[column].textContent = number(value, value < 100 ? 2 : 0);
+    rows[row].cells[column].textContent = number(shape[symbol][frame]);
   }));
   return { node: element("table", "", element("tr", "", ...heads), ...rows), draw };
 }

@@ -42,11 +42,11 @@ class ShotView {
   }
 
   show(frame) {
-    const { time } = this.scene;
+    const { time, clock } = this.scene;
     this.frame = Math.max(0, Math.min(frame, time.length - 1));
     for (const draw of this.draws) draw(this.frame);
     byId("slider").value = this.frame;
-    byId("time").textContent = `t = ${number(time[this.frame], 3)} s`;
+    byId("time").textContent = `t = ${clock[this.frame]}`;
     byId("frame").textContent = `frame ${this.frame + 1} of ${time.length}`;
     [...byId("worst").children].forEach((button, n) => button.setAttribute("aria-current", this.worst[n] === this.frame));
   }
@@ -61,10 +61,10 @@ class ShotView {
   }
 
   rank(measure) {
-    const { time } = this.scene, values = measure?.values ?? [];
+    const { clock } = this.scene, values = measure?.values ?? [];
     this.worst = [...values.keys()].filter((n) => !Number.isNaN(values[n])).sort((a, b) => values[b] - values[a]);
     byId("worst").replaceChildren(...this.worst.slice(0, WORST_SHOWN).map((frame) => (
-      Object.assign(element("button", "", `${number(time[frame], 3)} s`), { onclick: () => this.show(frame) }))));
+      Object.assign(element("button", "", clock[frame]), { onclick: () => this.show(frame) }))));
   }
 
   nextWorst() {
