@@ -63,7 +63,7 @@ def choose_envelope(machine: Machine, requests: Sequence[str | Path] = ()) -> En
             f"{', '.join(map(str, paths))}: no envelope here is on the grid of {machine.name}. Add "
             f"that machine's with another --envelope, or build it with --envelope {FROM_TRUTH}."
         )
-    if machine.name in OFFICIAL and _same_grid(machine.grid, load_machine(machine.name).grid):
+    if machine.name in OFFICIAL and machine.grid == load_machine(machine.name).grid:
         return official_envelope(machine.name)
     return None
 
@@ -173,7 +173,3 @@ def _fits(envelope: Envelope, grid: Grid) -> bool:
     return envelope.mask.shape == (grid.nz, grid.nr) and bool(
         np.abs(np.r_[envelope.r - grid.r, envelope.z - grid.z]).max() < 1e-3
     )
-
-
-def _same_grid(first: Grid, second: Grid) -> bool:
-    return bool(np.allclose(*(list(g.model_dump().values()) for g in (first, second)), atol=1e-3))

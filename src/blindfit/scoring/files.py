@@ -16,7 +16,7 @@ from blindfit.formats.predictions import Prediction, open_prediction
 from blindfit.formats.submission import ShotArrays
 from blindfit.runtime.errors import InputError
 from blindfit.runtime.parallel import Workers, map_shots
-from blindfit.scoring.references import Fold, GFiles, Reference, read_reference
+from blindfit.scoring.references import Fold, Reference, read_reference
 from blindfit.scoring.score import Score, with_one_sign
 from blindfit.scoring.tally import Tally, tally_shot
 from blindfit.shots.truth import Truth
@@ -118,14 +118,10 @@ def _frames(prediction: Prediction, job: _Job, truth: Truth) -> ShotArrays:
     """A shot's arrays. A result knows its times, so the truth may be of only some of them."""
     if job.position is None:
         return ShotArrays()
-    arrays = prediction.arrays(job.position)
-    same_frames = arrays.psi is None or arrays.psi.shape == truth.psi.shape
-    if prediction.machine is None or (same_frames and not isinstance(job.reference, GFiles)):
+    arrays, times = prediction.arrays(job.position), prediction.times(job.position)
+    if times is None or np.isnan(truth.time).any() or np.array_equal(times, truth.time):
         return arrays
-    result = prediction.equilibria(job.position)
-    if result is None or np.isnan(truth.time).any():
-        return arrays
-    gaps = np.abs(result.time - truth.time[:, None])
+    gaps = np.abs(times - truth.time[:, None])
     if (absent := truth.time[gaps.min(axis=1) > SAME_FRAME_SECONDS]).size:
         raise InputError(
             f"{job.reference}: the prediction has no frame at {absent[0]:.4g} s. Reconstruct at "

@@ -5,11 +5,13 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from blindfit.formats.archive import (
     MANIFEST,
     MAX_UPLOAD_BYTES,
+    MAX_UPLOAD_ENTRIES,
     SUBMISSION_SUFFIXES,
     Member,
     Upload,
@@ -106,10 +108,10 @@ def _download(pointer: Upload, configs: Collection[str], max_bytes: int, folder:
     repo, revision, token = fields.values()
     # With no token of its own, an entry must not borrow the host's login.
     api = HfApi(token=token or False)
-    where = {"repo_type": "dataset", "revision": revision}
     what, secrets = f"{pointer.name}: {repo}", [token] if token else []
     wanted = [MANIFEST, *(config + suffix for config in configs for suffix in SUBMISSION_SUFFIXES)]
-    found = patiently(lambda: api.get_paths_info(repo, wanted, **where), what, secrets)
+    listing = partial(api.list_repo_tree, repo, repo_type="dataset", revision=revision)
+    found = patiently(lambda: list(islice(listing(), MAX_UPLOAD_ENTRIES)), what, secrets)
     sizes = {
         file.path: file.size for file in found if hasattr(file, "size") and file.path in wanted
     }
@@ -119,5 +121,12 @@ def _download(pointer: Upload, configs: Collection[str], max_bytes: int, folder:
             f"{max_bytes:,}. Include only the predictions, as float32."
         )
     for name in sizes:
-        fetch = partial(api.hf_hub_download, repo, name, local_dir=folder, **where)
+        fetch = partial(
+            api.hf_hub_download,
+            repo,
+            name,
+            repo_type="dataset",
+            revision=revision,
+            local_dir=folder,
+        )
         patiently(fetch, what, secrets)
