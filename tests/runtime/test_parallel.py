@@ -96,6 +96,35 @@ def test_a_task_that_kills_its_worker_costs_no_other():
 
 
 @linux
+def test_a_worker_that_dies_while_sending_does_not_hang_the_run():
+    process = script("""
+        import os, threading
+        from blindfit.runtime.parallel import Workers, map_shots
+        def task(n):
+            if n % 3 == 0:
+                threading.Timer(0.002 * n, os.kill, [os.getpid(), 9]).start()
+            return (lambda: 0) if n == 13 else bytes(30_000_000)
+        outcomes = [(o.item, str(o.error)) for o in map_shots(task, range(14), Workers(2))]
+        print([n for n, error in outcomes if n % 3 and error != "None"])
+    """)
+    assert process.communicate(timeout=60)[0] == "[13]\n"
+
+
+@linux
+def test_an_interrupt_ends_a_run_at_once():
+    process = script("""
+        import time
+        from blindfit.runtime.parallel import Workers, map_shots
+        try:
+            for outcome in map_shots(time.sleep, [0, 60, 60, 60], Workers(2)):
+                raise KeyboardInterrupt
+        except KeyboardInterrupt:
+            print("stopped")
+    """)
+    assert process.communicate(timeout=20)[0] == "stopped\n"
+
+
+@linux
 def test_a_kill_leaves_no_worker_and_its_draft_is_swept_up(tmp_path):
     process = script(
         """

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 import zipfile
+from functools import partial
 
 import numpy as np
 import pytest
@@ -98,10 +99,7 @@ def test_a_full_disk_damages_nothing(cli, command, built, tmp_path, room):
     resource = pytest.importorskip("resource")
     output = tmp_path / "submission.zip"
     output.write_text("the last good submission")
-
-    def fill_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
-
+    fill_disk = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (room, room))
     failed = cli(*command, "-o", output, code=2, preexec_fn=fill_disk)
     assert "Free some space" in failed.stderr
     assert output.read_text() == "the last good submission"
@@ -109,6 +107,14 @@ def test_a_full_disk_damages_nothing(cli, command, built, tmp_path, room):
     assert len(list(tmp_path.rglob("*.npz"))) >= room // 100_000
     cli(*command, "-o", output)
     assert output.read_bytes() == built.read_bytes()
+
+
+def test_a_full_disk_is_explained_for_netcdf_too(cli, command, tmp_path):
+    resource = pytest.importorskip("resource")
+    fill_disk = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (200_000, 200_000))
+    failed = cli(*command, "--netcdf", code=2, cwd=tmp_path, preexec_fn=fill_disk)
+    assert "Free some space" in failed.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["submission.zip.resume"]
 
 
 def test_a_bad_shot_keeps_its_position_and_other_settings_reuse_nothing(

@@ -6,8 +6,13 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable
-from concurrent.futures import Future
-from typing import Any
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
 
 Task = Callable[[Any], Any]
 
@@ -75,48 +80,81 @@ class _Threads(Pool):
         self.executor.shutdown(cancel_futures=True)
 
 
-class _Forks(Pool):
+class _Forks(_Threads):
+    """Each thread hands its task to a forked worker, over a pipe that no other worker shares.
+
+    `ProcessPoolExecutor` has one pipe for all results, and hangs if a worker dies while writing.
+    """
+
     def __init__(self, task: Task, jobs: int) -> None:
-        super().__init__(task)
-        self.jobs = jobs
+        self.work, self.jobs = task, jobs
         self._start()
 
     def _start(self) -> None:
-        from concurrent.futures import ProcessPoolExecutor
         from multiprocessing import get_context
 
-        self.executor = ProcessPoolExecutor(self.jobs, get_context("fork"), _adopt, (self.task,))
+        context = get_context("fork")
+        self.idle: SimpleQueue[Connection] = SimpleQueue()
+        self.workers = {}
+        for _ in range(self.jobs):
+            ours, theirs = context.Pipe()
+            self.workers[ours] = context.Process(
+                target=_serve, args=(self.work, theirs), daemon=True
+            )
+            with theirs, warnings.catch_warnings():
+                # The threads that Python warns of are BLAS's and Arrow's, which expect forks.
+                warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning)
+                self.workers[ours].start()
+            self.idle.put(ours)
+        super().__init__(self._delegate, self.jobs)
 
-    @property
-    def depth(self) -> int:
-        return TASKS_PER_WORKER * self.jobs
-
-    def submit(self, item: Any) -> Future[Any]:
-        with warnings.catch_warnings():
-            # The threads that Python warns of are BLAS's and Arrow's, which expect forks.
-            warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning)
-            return self.executor.submit(_run_adopted, item)
+    def _delegate(self, item: Any) -> Any:
+        pipe = self.idle.get()
+        try:
+            pipe.send(item)
+            result = pipe.recv()
+        except (EOFError, OSError):
+            raise BrokenExecutor from None
+        finally:
+            self.idle.put(pipe)
+        if isinstance(result, _Unsendable):
+            raise result
+        return result
 
     def restart(self) -> None:
         self.close()
         self._start()
 
     def close(self) -> None:
-        self.executor.shutdown(cancel_futures=True)
+        self.executor.shutdown(wait=False, cancel_futures=True)
+        for worker in self.workers.values():
+            worker.kill()
+        self.executor.shutdown()
+        for pipe, worker in self.workers.items():
+            worker.join()
+            pipe.close()
 
 
-_adopted: list[Task] = []
+class _Unsendable(TypeError):
+    """A task's result could not be pickled."""
 
 
-def _adopt(task: Task) -> None:
-    """Set up a forked worker, which inherits the task and so never copies a model."""
-    _adopted[:] = [task]
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+def _serve(task: Task, pipe: "Connection") -> None:
+    """A forked worker's life. It inherits the task, so a model is never copied."""
+    from multiprocessing import current_process
+
+    current_process().daemon = False  # A user's model may start processes of its own.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_die_with_parent, daemon=True).start()
-
-
-def _run_adopted(item: Any) -> Any:
-    return _adopted[0](item)
+    with suppress(EOFError, OSError):
+        while True:
+            result = task(pipe.recv())
+            sys.stdout.flush()
+            try:
+                pipe.send(result)
+            except Exception as error:
+                pipe.send(_Unsendable(str(error)))
+            del result
 
 
 def _die_with_parent() -> None:

@@ -167,11 +167,14 @@ def _on_hub(location: str | Path) -> bool:
 def _shots_in(folder: Path) -> list[Path]:
     """Parquet files, or else IMAS files, or else tables. A folder of tables is often one shot."""
     entries = _visible(folder)
-    for suffixes in (_PARQUET, _IMAS):
-        if files := [entry for entry in entries if entry.suffix.lower() in suffixes]:
-            return files
-    from blindfit.shots.tables import table_shots_in
+    if files := [entry for entry in entries if entry.suffix.lower() in _PARQUET]:
+        return files
+    from blindfit.shots.tables import holds_table_shots, table_shots_in
 
+    # Beside a shot's tables, a NetCDF file is its result.
+    files = [entry for entry in entries if entry.suffix.lower() in _IMAS]
+    if files and not holds_table_shots(folder):
+        return files
     inner = [entry for entry in entries if entry.is_dir()]
     # Above folders of Parquet files, a table is only their index.
     above = any(file.suffix.lower() in _PARQUET for each in inner for file in _visible(each))

@@ -1,5 +1,6 @@
 """Building a submission: every config's predictions and a manifest, in one zip."""
 
+import errno
 import hashlib
 import io
 import shutil
@@ -126,8 +127,14 @@ def _writer(stream: IO[bytes], output: Path, netcdf: bool) -> Iterator[Submissio
         return
     # NetCDF cannot be written to a stream.
     with scratch_beside(output) as folder:
-        with write_submission(folder / "predictions.nc", netcdf=True) as writer:
-            yield writer
+        try:
+            with write_submission(folder / "predictions.nc", netcdf=True) as writer:
+                yield writer
+        except RuntimeError as error:
+            # The library reports a failed write without its cause, which is nearly always this.
+            if not str(error).startswith("NetCDF"):
+                raise
+            raise OSError(errno.ENOSPC, str(error)) from None
         with (folder / "predictions.nc").open("rb") as file:
             shutil.copyfileobj(file, stream, 1 << 20)
 
