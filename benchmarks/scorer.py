@@ -93,9 +93,8 @@ def measure(shots, envelopes, scratch, fold_frames):
         for seconds in (arithmetic, reading, whole / (repeats * len(maps)))
     ]
     cells[-1] += f" ({repeats * len(maps):,} frames)"
-    print(
-        f"| {shots.name} | {len(maps) / len(truths):.1f} | {1e3 * official:.1f} ms | {' | '.join(cells)} |"
-    )
+    about = [shots.name, f"{len(maps) / len(truths):.1f}", f"{1e3 * official:.1f} ms"]
+    print(f"| {' | '.join(about + cells)} |")
 
 
 def main():

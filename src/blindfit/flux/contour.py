@@ -148,24 +148,26 @@ def _resample(
         cell = p - nr if k == 0 else p if k == 1 else p - 1 if k == 2 else p - nr - 1
         if cell > last_cell:
             start, last_cell = n, cell
+    r0 = z0 = length = 0.0
     for n in range(count + 1):
-        edge = edges[start + n if start + n < count else start + n - count]
+        edge = edges[np.uintp(start + n if start + n < count else start + n - count)]
         p, k = edge >> 2, edge & 3
         di, dj = (k == 1) - (k == 3), (k == 0) - (k == 2)
-        i, j = p // nr, p % nr
-        fraction = (f[p] - level) / (f[p] - f[p + di * nr + dj])
-        path[n, 0] = r[j] + fraction * (r[j + dj] - r[j])
-        path[n, 1] = z[i] + fraction * (z[i + di] - z[i])
-        path[n, 2] = 0.0
+        i = np.intp(np.uint32(p) // np.uint32(nr))
+        j, high = p - i * nr, f[np.uintp(p)]
+        fraction = (high - level) / (high - f[np.uintp(p + di * nr + dj)])
+        r1 = r[np.uintp(j)] + fraction * (r[np.uintp(j + dj)] - r[np.uintp(j)])
+        z1 = z[np.uintp(i)] + fraction * (z[np.uintp(i + di)] - z[np.uintp(i)])
         if n:
-            dr, dz = path[n, 0] - path[n - 1, 0], path[n, 1] - path[n - 1, 1]
-            path[n, 2] = path[n - 1, 2] + math.sqrt(dr * dr + dz * dz)
-    spacing = path[count, 2] / POINTS
+            length += math.sqrt((r1 - r0) * (r1 - r0) + (z1 - z0) * (z1 - z0))
+        path[n, 0], path[n, 1], path[n, 2] = r1, z1, length
+        r0, z0 = r1, z1
     n = 0
     for point in range(POINTS):
-        s = point * spacing
-        while n < count - 1 and path[n + 1, 2] <= s:
+        s = point * (length / POINTS)
+        while n < count - 1 and path[np.uintp(n + 1), 2] <= s:
             n += 1
-        fraction = (s - path[n, 2]) / (path[n + 1, 2] - path[n, 2])
-        boundary[point, 0] = path[n, 0] + fraction * (path[n + 1, 0] - path[n, 0])
-        boundary[point, 1] = path[n, 1] + fraction * (path[n + 1, 1] - path[n, 1])
+        a, b = np.uintp(n), np.uintp(n + 1)
+        fraction = (s - path[a, 2]) / (path[b, 2] - path[a, 2])
+        boundary[point, 0] = path[a, 0] + fraction * (path[b, 0] - path[a, 0])
+        boundary[point, 1] = path[a, 1] + fraction * (path[b, 1] - path[a, 1])

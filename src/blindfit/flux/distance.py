@@ -7,6 +7,8 @@ import numpy as np
 from blindfit.runtime.arrays import Floats
 from blindfit.runtime.compiled import kernel
 
+_STRIDES = (64, 8, 1)
+
 
 def hausdorff(first: Floats, second: Floats) -> Floats:
     """The symmetric Hausdorff distance (m) between each frame's vertices, [frame, vertex, 2].
@@ -16,54 +18,45 @@ def hausdorff(first: Floats, second: Floats) -> Floats:
     first, second = (np.ascontiguousarray(points, dtype=float) for points in (first, second))
     if first.shape != second.shape or first.shape[2:] != (2,):
         raise ValueError(f"boundaries of shapes {first.shape} and {second.shape} do not pair up")
-    squared, bounds = np.zeros(len(first)), np.empty(first.shape[1])
-    _raise_to_farthest(first, second, bounds, squared)
-    _raise_to_farthest(second, first, bounds, squared)
-    return np.sqrt(squared)
+    distances = np.empty(len(first))
+    _hausdorff(first, second, distances)
+    return distances
+
+
+def major_radius(boundaries: Floats) -> Floats:
+    """(Rmax + Rmin)/2 of each frame's boundary, [frame, vertex, 2]."""
+    r = np.ascontiguousarray(boundaries[..., 0])
+    return np.asarray(0.5 * (r.max(axis=1) + r.min(axis=1)))
 
 
 @kernel
-def _raise_to_farthest(a: Floats, b: Floats, bounds: Floats, squared: Floats) -> None:
-    """Raise `squared` to the greatest squared distance from a point of `a` to its nearest of `b`.
+def _hausdorff(first: Floats, second: Floats, distances: Floats) -> None:
+    """A point matters only if no vertex is within the greatest distance so far.
 
-    Following `b` downhill from the last point's neighbour bounds each distance from above. Only a
-    point whose bound beats the best so far needs the full search, and the highest goes first.
+    Such a vertex is nearly always the one after the last point's. Failing that, the search spreads
+    from there. Sparse sweeps each way come first, so that the dense ones seldom search in full.
     """
-    points = a.shape[1]
-    for t in range(a.shape[0]):
-        if math.isnan(a[t, 0, 0] + b[t, 0, 0]):
-            squared[t] = np.nan
-            continue
-        other = b[t]
-        j, highest, worst = 0, 0, 0.0
-        for i in range(points):
-            r, z = a[t, i, 0], a[t, i, 1]
-            j = j + 1 if j + 1 < points else 0
-            nearest = _gap(other, j, r, z)
-            if nearest > squared[t]:
-                for step in (1, -1):
-                    while True:
-                        k = j + step
-                        k = 0 if k == points else points - 1 if k < 0 else k
-                        gap = _gap(other, k, r, z)
-                        if not gap < nearest:
+    points = first.shape[1]
+    for t in range(first.shape[0]):
+        a, b = first[t], second[t]
+        greatest = 0.0 * (a[0, 0] + b[0, 0])
+        for sweep in range(0 if math.isnan(greatest) else 2 * len(_STRIDES)):
+            stride, j = min(_STRIDES[sweep // 2], points), 0
+            for i in range(0, points, stride):
+                r, z = a[np.uintp(i), 0], a[np.uintp(i), 1]
+                nearest = _gap(b, j, r, z)
+                up = down = j
+                for _ in range(points // 2 if nearest > greatest else 0):
+                    up, down = up + 1 if up + 1 < points else 0, down - 1 if down else points - 1
+                    gap_up, gap_down = _gap(b, up, r, z), _gap(b, down, r, z)
+                    if gap_up < nearest or gap_down < nearest:
+                        j, nearest = (up, gap_up) if gap_up < gap_down else (down, gap_down)
+                        if nearest <= greatest:
                             break
-                        j, nearest = k, gap
-            bounds[i] = nearest
-            if nearest > worst:
-                highest, worst = i, nearest
-        for n in range(points):
-            i = highest + n if highest + n < points else highest + n - points
-            nearest = bounds[i]
-            if nearest > squared[t]:
-                for _ in range(points):
-                    gap = _gap(other, j, a[t, i, 0], a[t, i, 1])
-                    nearest = gap if gap < nearest else nearest
-                    if nearest <= squared[t]:
-                        break
-                    j = j + 1 if j + 1 < points else 0
-                else:
-                    squared[t] = nearest
+                greatest = nearest if nearest > greatest else greatest
+                j = j + stride if j + stride < points else j + stride - points
+            a, b = b, a
+        distances[t] = math.sqrt(greatest)
 
 
 @kernel

@@ -32,6 +32,7 @@ _DAMAGE = (
     OSError,
     RuntimeError,
     SyntaxError,
+    TypeError,
     ValueError,
     struct.error,
     tokenize.TokenError,

@@ -5,6 +5,7 @@ read one shot at a time. The reader trusts nothing: it checks each array's type 
 allocates, and never unpickles.
 """
 
+import io
 import json
 import math
 import re
@@ -12,8 +13,9 @@ import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
 from pathlib import Path
-from typing import IO, Any, NamedTuple, Self
+from typing import IO, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.lib import format as npy
@@ -163,9 +165,27 @@ class Submission(ABC):
         self.close()
 
     def header(self, key: str) -> Header:
-        """An array's shape and type, without its values. Only real numbers are allowed."""
-        with _refusing_damage(self.name):
-            header = self._header(key)
+        """An array's shape and type, without its values."""
+        with _refusing_damage(self.name), self._open(key) as (header, _):
+            return self._allowed(key, header)
+
+    def read(self, key: str) -> Floats:
+        """An array, in the type that it is stored in."""
+        with _refusing_damage(self.name), self._open(key) as (header, values):
+            self._allowed(key, header)
+            return values()
+
+    def arrays(self, position: int) -> ShotArrays:
+        return ShotArrays(*(self.read(k) if k in self.keys else None for k in keys_of(position)))
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _open(self, key: str) -> AbstractContextManager[tuple[Header, Callable[[], Floats]]]:
+        """An array's header, and a function that reads its values."""
+
+    def _allowed(self, key: str, header: Header) -> Header:
         if header.dtype.kind not in "fiu":
             held = "pickled objects" if header.dtype.hasobject else f"{header.dtype} values"
             raise InputError(
@@ -177,24 +197,6 @@ class Submission(ABC):
                 f"{MAX_ARRAY_BYTES >> 30} GiB an array. Store each shot under its own key."
             )
         return header
-
-    def read(self, key: str) -> Floats:
-        """An array, in the type that it is stored in."""
-        self.header(key)
-        with _refusing_damage(self.name):
-            return self._values(key)
-
-    def arrays(self, position: int) -> ShotArrays:
-        return ShotArrays(*(self.read(k) if k in self.keys else None for k in keys_of(position)))
-
-    @abstractmethod
-    def close(self) -> None: ...
-
-    @abstractmethod
-    def _header(self, key: str) -> Header: ...
-
-    @abstractmethod
-    def _values(self, key: str) -> Floats: ...
 
 
 def open_submission(source: str | Path | Member, max_bytes: int = MAX_FILE_BYTES) -> Submission:
@@ -225,19 +227,32 @@ class _Npz(Submission):
         self._archive.close()
         self._stream.close()
 
-    def _header(self, key: str) -> Header:
-        with self._archive.open(self._entries[key]) as stream:
-            first = npy.read_magic(stream) == (1, 0)
-            read = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
-            shape, _, dtype = read(stream)
-        header = Header(shape, dtype)
-        if not dtype.hasobject and header.nbytes > self._entries[key].file_size:
-            raise ValueError(f"{key!r} is too short for its shape, {shape}")
-        return header
+    @contextmanager
+    def _open(self, key: str) -> Iterator[tuple[Header, Callable[[], Floats]]]:
+        entry = self._entries[key]
+        with self._archive.open(entry) as stream:
+            width = 2 if npy.read_magic(stream) == (1, 0) else 4
+            length = stream.read(width)
+            text = stream.read(min(int.from_bytes(length, "little"), 1 << 16))
+            header, order = _parse_header(length, text)
+            if not header.dtype.hasobject and stream.tell() + header.nbytes != entry.file_size:
+                raise ValueError(f"{key!r} is too short or long for its shape, {header.shape}")
 
-    def _values(self, key: str) -> Floats:
-        with self._archive.open(self._entries[key]) as stream:
-            return npy.read_array(stream, allow_pickle=False)
+            def values() -> Floats:
+                flat = np.frombuffer(bytearray(stream.read(header.nbytes)), header.dtype)
+                return flat.reshape(header.shape, order=order)
+
+            yield header, values
+
+
+@lru_cache(maxsize=1024)
+def _parse_header(length: bytes, text: bytes) -> tuple[Header, Literal["C", "F"]]:
+    """Many shots have the same header, and parsing it takes longer than reading a frame."""
+    parse = npy.read_array_header_1_0 if len(length) == 2 else npy.read_array_header_2_0
+    shape, fortran, dtype = parse(io.BytesIO(length + text))
+    if min(shape, default=0) < 0:
+        raise ValueError(f"{shape} is not a shape")
+    return Header(shape, dtype), "F" if fortran else "C"
 
 
 class _NetCDF(Submission):
@@ -262,18 +277,19 @@ class _NetCDF(Submission):
         with NETCDF_LOCK:
             self._dataset.close()
 
-    def _header(self, key: str) -> Header:
-        with NETCDF_LOCK:
-            datatype = self._variables[key].datatype
-            plain = isinstance(datatype, np.dtype)
-            return Header(self._variables[key].shape, datatype if plain else np.dtype("V"))
+    @contextmanager
+    def _open(self, key: str) -> Iterator[tuple[Header, Callable[[], Floats]]]:
+        variable = self._variables[key]
 
-    def _values(self, key: str) -> Floats:
+        def values() -> Floats:
+            stored = variable[...]
+            if np.ma.is_masked(stored):
+                return np.ma.filled(stored.astype(np.result_type(stored, np.float32)), np.nan)
+            return np.asarray(stored)
+
         with NETCDF_LOCK:
-            values = self._variables[key][...]
-        if np.ma.is_masked(values):
-            return np.ma.filled(values.astype(np.result_type(values, np.float32)), np.nan)
-        return np.asarray(values)
+            plain = isinstance(variable.datatype, np.dtype)
+            yield Header(variable.shape, variable.datatype if plain else np.dtype("V")), values
 
 
 def _read_note(name: str, note: str | bytes) -> tuple[int, bool]:

@@ -51,7 +51,8 @@ def score_file(
     jobs = list(map(_Job, fold.references, positions or matched))
     # Workers get no list of shots: a cluster would send it with each task.
     setting = replace(fold, references=())
-    _load_kernels(fold)
+    if (workers or Workers()).cores > 1:
+        _load_kernels(fold)
     with closing(_Reader(source)) as reader:
         task = partial(_tally, reader, setting, ssim)
         outcomes = list(map_shots(partial(task, None), jobs, workers, "Scoring"))

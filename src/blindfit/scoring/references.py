@@ -18,7 +18,7 @@ from blindfit.scoring.envelopes import (
     envelope_from_wall,
     plasma_nodes,
 )
-from blindfit.shots.sources import ShotSource, find_shots, read_truth
+from blindfit.shots.sources import ShotSource, find_shots, read_machine, read_truth
 from blindfit.shots.truth import Truth
 
 
@@ -114,6 +114,9 @@ def _first_machine(references: Sequence[Reference], given: Machine | None) -> Ma
     errors = []
     for reference in references:
         try:
+            # A remote shot's labels are read, so that a fold with none is refused at once.
+            if isinstance(reference, ShotSource) and not reference.remote:
+                return read_machine(reference, given)
             return _read(reference, given).machine
         except Outage:
             raise

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from blindfit.flux.distance import hausdorff
+from blindfit.flux.distance import hausdorff, major_radius
 from blindfit.flux.envelope import Envelope
 from blindfit.flux.shape import SCALARS, read_maps
 from blindfit.runtime.arrays import Floats
@@ -103,7 +103,7 @@ def tally_shot(
         gaps = hausdorff(true.boundary, predicted.boundary)
     _compare(series[0], series[1], sums[1:])
 
-    centres = 0.5 * (true.boundary[..., 0].max(axis=1) + true.boundary[..., 0].min(axis=1))
+    centres = major_radius(true.boundary)
     bounded = ~np.isnan(centres)
     gaps, distance = gaps[bounded], np.nan
     if len(gaps):
@@ -153,22 +153,32 @@ def _compare(true: Floats, predicted: Floats, sums: Floats) -> int:
             if abs(true[row, n]) < np.inf:
                 origin = np.float64(true[row, n])
                 break
-        count = first = second = failed = failed_first = failed_second = error = negated = 0.0
+        count = float(true.shape[1])
+        first = second = failed = failed_first = failed_second = error = negated = 0.0
         for n in range(true.shape[1]):
             t, p = np.float64(true[row, n]), np.float64(predicted[row, n])
-            known, given = abs(t) < np.inf, abs(p) < np.inf
-            offset = t - origin if known else 0.0
-            failed_offset = 0.0 if given else offset
-            miss, opposite = (p - t, p + t) if known & given else (0.0, 0.0)
-            not_finite += not given
-            count += 1.0 if known else 0.0
-            first += offset
-            second += offset * offset
-            failed += 1.0 if known & (not given) else 0.0
-            failed_first += failed_offset
-            failed_second += failed_offset * failed_offset
-            error += miss * miss
-            negated += opposite * opposite
+            first += t - origin
+            second += (t - origin) * (t - origin)
+            error += (p - t) * (p - t)
+            negated += (p + t) * (p + t)
+        if not error < np.inf:
+            # Something was not finite, so go through it again with care.
+            first = second = error = negated = 0.0
+            for n in range(true.shape[1]):
+                t, p = np.float64(true[row, n]), np.float64(predicted[row, n])
+                known, given = abs(t) < np.inf, abs(p) < np.inf
+                offset = t - origin if known else 0.0
+                failed_offset = 0.0 if given else offset
+                miss, opposite = (p - t, p + t) if known & given else (0.0, 0.0)
+                not_finite += not given
+                count -= 0.0 if known else 1.0
+                first += offset
+                second += offset * offset
+                failed += 1.0 if known & (not given) else 0.0
+                failed_first += failed_offset
+                failed_second += failed_offset * failed_offset
+                error += miss * miss
+                negated += opposite * opposite
         shift, failed_shift = first / max(count, 1.0), failed_first / max(failed, 1.0)
         sums[row, 0], sums[row, 1], sums[row, 2] = count, origin + shift, second - first * shift
         sums[row, 3], sums[row, 4] = failed, origin + failed_shift
