@@ -7,9 +7,11 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import pytest
 
+from blindfit.challenge.submit.manifest import sha256_of
 from blindfit.runtime import cluster
 from blindfit.runtime.errors import InputError
 from blindfit.runtime.parallel import Workers, map_shots
@@ -77,6 +79,23 @@ def test_a_worker_killed_in_mid_run_changes_nothing(shared, command, built, tmp_
         assert build.wait(120) == 0
     assert len(set(solvers())) == 2
     assert (tmp_path / "submission.zip").read_bytes() == built.read_bytes()
+
+
+def test_every_command_gives_what_a_local_run_does(cli, shared, tmp_path):
+    pytest.importorskip("sklearn")
+    results = []
+    for name, option in (("local", "--jobs=1"), ("cluster", f"--scheduler={shared[0]}")):
+        folder = tmp_path / name
+        folder.mkdir()
+        run = partial(cli, cwd=folder, env=os.environ | {"BLINDFIT_CACHE": str(folder / "cache")})
+        run("simulate", "mast", "-o", "shots", "--shots", 3, "--frames", 12, option)
+        run("reconstruct", "shots", "-o", "out.npz", option)
+        run("train", "shots", "-o", "model", "--recipe", "ridge", option)
+        score = run("score", "out.npz", "shots", "--envelope", "truth", "--json", option)
+        files = [*sorted(folder.glob("shots/*")), folder / "out.npz"]
+        files.append(folder / "model" / "weights.safetensors")
+        results.append([score.stdout, *map(sha256_of, files)])
+    assert results[0] == results[1]
 
 
 def test_errors_come_back_in_their_place(shared):

@@ -1,9 +1,16 @@
 import zipfile
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
 
 import pytest
 
+from blindfit.challenge.submit.build import build_submission
+from blindfit.challenge.submit.configs import plan_entries
 from blindfit.challenge.submit.package import open_package, write_package
+from blindfit.machine import load_machine
 from blindfit.runtime.errors import InputError
+from blindfit.runtime.parallel import Workers
 
 
 def test_a_package_holds_all_that_a_host_asks_for(cli, built, tmp_path):
@@ -22,6 +29,29 @@ def test_a_package_holds_all_that_a_host_asks_for(cli, built, tmp_path):
     with open_package(tmp_path / "package.zip") as package:
         assert not package.settings
         assert package.foreign["mast_public_test"] == "toy:model"
+
+
+def test_a_trained_model_goes_to_its_machine_and_into_the_package(configs, tmp_path, monkeypatch):
+    trained = partial(import_module("toy").model)
+    trained.machine = load_machine("mast")
+    monkeypatch.setattr("blindfit.learning.store.load_model", lambda folder: trained)
+    folder = tmp_path / "model"
+    folder.mkdir()
+    (folder / "weights").write_text("1")
+    entries = plan_entries(configs, [str(folder)])
+    assert [entry.settings.model for entry in entries] == [None, str(folder)]
+    with pytest.raises(InputError, match="trained for mast"):
+        plan_entries(configs, [f"diii-d={folder}"])
+
+    built = tmp_path / "built.zip"
+    build_submission(entries[1:], built, Workers())
+    write_package(built, tmp_path / "package.zip", [str(folder)])
+    with open_package(tmp_path / "package.zip") as package:
+        entry = replace(entries[1], settings=package.settings["mast_public_test"])
+        assert build_submission([entry], tmp_path / "again.zip", Workers()) == package.manifest
+    (folder / "weights").write_text("2")
+    with pytest.raises(InputError, match="changed since"):
+        write_package(built, tmp_path / "other.zip", [str(folder)])
 
 
 def test_only_the_report_may_be_edited(built, tmp_path):
