@@ -1,3 +1,5 @@
+import runpy
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -38,7 +40,7 @@ def solovev():
 
     def write(path, ip_sign=1, bt_sign=1, times=(0.1,), names=("shot_7",), **details):
         ones = np.ones(len(times))
-        details |= {"ip": ip_sign * ip * ones, "r_bt": bt_sign * r_bt * ones}
+        details = {"ip": ip_sign * ip * ones, "r_bt": bt_sign * r_bt * ones} | details
         # Frames before t = 0 hold a vacuum.
         maps = -np.array([psi if time >= 0 else 0.01 * r**2 + 0 * z for time in times])
         result = Equilibria(machine, np.array(times), maps, ones, beta_n * ones, 0 * ones, details)
@@ -53,40 +55,4 @@ def solovev():
 
 @pytest.fixture(scope="session")
 def audit():
-    """A COCOS 1 G-file's current and q by its own flux and F, using nothing of blindfit's."""
-    from contourpy import contour_generator
-    from scipy.interpolate import RectBivariateSpline
-
-    def measure(g, psi_n=(0.2, 0.5, 0.8, 0.95)):
-        r, z = g.r_grid[:, 0], g.z_grid[0]
-        spline = RectBivariateSpline(r, z, g.psi)
-
-        def field_along(line):
-            (r, z), step = (line[1:] + line[:-1]).T / 2, np.diff(line, axis=0)
-            return (
-                r,
-                np.stack([spline.ev(r, z, dy=1), -spline.ev(r, z, dx=1)], 1) / r[:, None],
-                step,
-            )
-
-        _, field, step = field_along(np.column_stack([g.rbdry, g.zbdry]))
-        anticlockwise = np.sign(np.sum(g.rbdry[1:] * step[:, 1]))
-        # φ points into the (R, Z) plane, so its positive circuit there is clockwise.
-        current = -anticlockwise * np.sum(field * step) / MU0
-
-        r, z = np.linspace(r[0], r[-1], 300), np.linspace(z[0], z[-1], 400)
-        contours, steps, ratios = (
-            contour_generator(r, z, spline(r, z).T),
-            np.linspace(0, 1, g.nx),
-            [],
-        )
-        for level in psi_n:
-            lines = contours.lines(g.simagx + level * (g.sibdry - g.simagx))
-            line = min(lines, key=lambda line: np.hypot(*(line.mean(0) - (g.rmagx, g.zmagx))))
-            radius, field, step = field_along(line)
-            turns = np.sum(np.hypot(*step.T) / (radius**2 * np.hypot(*field.T))) / (2 * np.pi)
-            q = np.sign(current) * np.interp(level, steps, g.fpol) * turns
-            ratios.append(np.interp(level, steps, g.qpsi) / q)
-        return g.cpasma / current, np.array(ratios)
-
-    return measure
+    return runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "exports.py")["audit"]

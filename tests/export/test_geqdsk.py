@@ -70,6 +70,11 @@ def test_a_result_keeps_its_own_profiles(tmp_path, solovev):
     assert read(file).pprime == pytest.approx(np.linspace(-1e5, 0, 49))
 
 
+def test_a_map_that_misses_the_measured_current_is_flagged(tmp_path, solovev):
+    (file,) = exported(solovev.write(tmp_path / "result.nc", ip=np.array([1.2 * solovev.ip])))
+    assert "status=4" in read(file).comment
+
+
 def test_every_frame_gets_a_file_of_its_own(tmp_path, solovev):
     times, names = (-0.01, 0.1, 0.1004), ("../a b", "../a b")
     files = exported(solovev.write(tmp_path / "result.nc", times=times, names=names))

@@ -55,7 +55,8 @@ def export(
         workers=workers,
     )
     lines = [f"error: {failure}" for failure in report.failures]
-    lines.append(f"Wrote {output}: {report.frames:,} frames in COCOS {report.cocos}.")
+    noun = "frame" if report.frames == 1 else "frames"
+    lines.append(f"Wrote {output}: {report.frames:,} {noun} in COCOS {report.cocos}.")
     if report.flagged:
         where = "code/output_flag" if to is Format.IMAS else "status= in a file's first line"
         lines.append(f"Frames flagged as not to be trusted: {report.flagged:,} (see {where}).")

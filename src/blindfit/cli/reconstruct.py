@@ -61,8 +61,9 @@ def reconstruct(
     )
     summary = reconstruct_to_file(find_shots(shots, limit), output, settings, workers)
 
-    plural = "" if summary.shots == 1 else "s"
-    lines = [f"Wrote {output}: {summary.shots:,} shot{plural}, {summary.frames:,} frames."]
+    counts = (("shot", summary.shots), ("frame", summary.frames))
+    written = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts)
+    lines = [f"Wrote {output}: {written}."]
     if summary.flagged:
         reasons = ", ".join(f"{flag} {count:,}" for flag, count in summary.flags.most_common())
         lines.append(f"Frames flagged as not to be trusted: {summary.flagged:,} ({reasons}).")

@@ -21,8 +21,10 @@ class Plasma:
     ) -> None:
         self.r, self.z, self.psi, self.boundary = r, z, psi, boundary
         self.depth = axis - edge
+        self._cell = (r[1] - r[0]) * (z[1] - z[0])
         nodes = np.stack(np.meshgrid(r, z), axis=-1)
-        self._inside = Polygon(boundary).contains_points(nodes.reshape(-1, 2)).reshape(psi.shape)
+        self._inside = (psi - edge) / self.depth > 0
+        self._inside[self._inside] = Polygon(boundary).contains_points(nodes[self._inside])
         self._radius = nodes[self._inside, 0]
         self._psi_n = np.clip((axis - psi[self._inside]) / self.depth, 0, 1)
 
@@ -34,6 +36,11 @@ class Plasma:
         r, z = (self.boundary + step / 2).T
         along = spline.ev(z, r, dy=1) * step[:, 1] - spline.ev(z, r, dx=1) * step[:, 0]
         return float(abs(np.sum(along / r)) / MU0)
+
+    @property
+    def area_over_radius(self) -> float:
+        """∫ dA/R, which is also 2π·∫ q/F dψ if the surfaces are nested."""
+        return float(self._cell * np.sum(1 / self._radius))
 
     def beta_n(self, pressure: Floats, r_bt: float, ip: float) -> float:
         """βN = 100 · (2μ0⟨p⟩/B²) · a·B/Ip[MA], for a pressure on equal steps of flux."""
@@ -54,9 +61,8 @@ class Plasma:
         """
         from scipy.optimize import lsq_linear
 
-        cell = (self.r[1] - self.r[0]) * (self.z[1] - self.z[0])
         radius, centre = self._radius[:, None], self._radius.mean()
-        typical = self.current / (cell * radius.size)
+        typical = self.current / (self._cell * radius.size)
         # In these units, the unknowns and the current density are of order one.
         p_unit, ff_unit = typical / centre, typical * MU0 * centre
         hats, on_nodes = _hats(psi_n), _hats(self._psi_n)

@@ -12,6 +12,10 @@ from blindfit.machine import Machine
 from blindfit.runtime.arrays import Floats
 from blindfit.runtime.errors import InputError
 
+# A frame is flagged if its map's current misses the measured one by this share, or if its q misses
+# the toroidal flux inside its boundary, as happens when the surfaces are not nested.
+TOLERANCE = 0.1
+
 
 @dataclass(frozen=True)
 class Slice:
@@ -78,6 +82,9 @@ def slice_shot(name: str, equilibria: Equilibria, cocos: int) -> SlicedShot:
             f_squared = r_bt[frame] ** 2 + 2 * plasma.integral(ff_prime)
             f = np.sqrt(np.maximum(f_squared, 0.01 * r_bt[frame] ** 2))
             q = f * q_over_f[frame]
+            enclosed = 2 * np.pi * plasma.integral(q_over_f[frame])[0] / plasma.area_over_radius
+            if abs(abs(details["ip"][frame]) / ip - 1) > TOLERANCE or abs(enclosed - 1) > TOLERANCE:
+                status |= Status.POOR_FIT
         else:
             status, boundary = status | Status.NO_PLASMA, boundary[:0]
             axis = edge = ip = beta_n = 0.0

@@ -115,7 +115,10 @@ class Recording:
         signals = {role: signal for role, (_, signal) in self._currents.items()}
         for role, what in (("Ip", "plasma current"), ("TF", "toroidal field coil's current")):
             if role not in signals:
-                raise InputError(f'it has no {what}. Add one named "{role}", with its unit.')
+                raise InputError(
+                    f'it has no {what}. Add one named "{role}", with its unit. If the shot is in '
+                    "several tables, name their folder."
+                )
         circuits = self.machine.circuits
         if absent := [c.name for c in circuits if c.measured and c not in signals]:
             raise InputError(

@@ -52,6 +52,11 @@ def table_shots_in(folder: Path) -> list[Path]:
     ]
 
 
+def holds_table_shots(folder: Path) -> bool:
+    """Whether any of a folder's tables has a plasma current, which an index of files does not."""
+    return any(map(_has_plasma_current, _tables_in(folder)))
+
+
 def _tables_in(folder: Path) -> list[Path]:
     files = (file for file in folder.iterdir() if file.suffix.lower() in SUFFIXES)
     return sorted(file for file in files if not file.name.lower().startswith(_NOT_DATA))
