@@ -80,15 +80,18 @@ class Scenario(Entry):
     reversed_current_share: Share = 0.0
     reversed_field_share: Share = 0.0
     beta_n: Positives | None = None
+    least_q95: Annotated[float, Field(ge=1, le=20)] = 2.7
     greenwald_fraction: Positives = (0.15, 0.35, 0.8)
     separatrix_te: Positives = (30.0, 70.0, 120.0)
     h_mode_share: Share = 0.7
+    disruption_share: Share = 0.15
     ramp_up: Durations | None = None
     flat_top: Durations | None = None
     ramp_down: Durations | None = None
     frame_step: Annotated[float, Field(ge=1e-5)] | None = None
     precharge: Range | None = None
-    coil_currents: dict[Name, Range] = {}
+    shape_control: Shares = (0.6, 1.0, 1.0)
+    coil_currents: dict[Name, Range] = Field(default_factory=dict)
     series: tuple[Annotated[tuple[Name, ...], Field(min_length=2)], ...] = ()
     gain_error: NonNegativeFloat = Field(0.01, le=0.2)
     shapes: tuple[ShapeFamily, ...] = ()

@@ -28,7 +28,8 @@ def wander(rng: Generator, time: Floats, period: float, count: int = 1) -> Float
 def rise(time: Floats, start: float, duration: float) -> Floats:
     """A smooth step from 0 at `start` to 1 after `duration`."""
     share = np.clip((time - start) / duration, 0, 1)
-    return share * share * (3 - 2 * share)
+    step: Floats = share * share * (3 - 2 * share)
+    return step
 
 
 def resample(new_time: Floats, time: Floats, values: Floats) -> Floats:

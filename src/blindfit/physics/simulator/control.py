@@ -17,15 +17,18 @@ from blindfit.flux.spline import sample_maps
 from blindfit.flux.topology import Chamber, Topology, chamber_of, locate
 from blindfit.machine import Machine
 from blindfit.machine.greens import circuit_flux
+from blindfit.physics.anderson import accelerate, new_history
 from blindfit.physics.eddy import EddyModes, eddy_modes
 from blindfit.physics.poisson import Poisson, plasma_flux, poisson_of
 from blindfit.physics.profiles import node_currents, volume_average
 from blindfit.runtime.arrays import Floats
 from blindfit.runtime.compiled import fast_kernel
 
-# The largest change of ψ in the last iteration, as a share of the flux from axis to boundary.
-TOLERANCE = 1e-4
-_ITERATIONS = 80
+# The residual is Σ|J − J(ψ)|/Ip: the share of the current that the profiles would put elsewhere.
+TOLERANCE = 2e-4
+_ITERATIONS, _DEPTH = 40, 3
+# Vessel modes that together make less than this share of the vessel's flux are left out.
+_NEGLIGIBLE = 2e-3
 # Operators keep this far inside the limits.
 _HEADROOM = 0.96
 
@@ -42,10 +45,20 @@ class Plant(NamedTuple):
 
 @lru_cache(maxsize=8)
 def plant_of(machine: Machine) -> Plant:
-    modes = eddy_modes(machine)
-    flux = np.concatenate([circuit_flux(machine), modes.flux], dtype=np.float32)
+    chamber, modes = chamber_of(machine), eddy_modes(machine)
     limits = np.array([circuit.max_current for circuit in machine.circuits])
-    return Plant(chamber_of(machine), poisson_of(machine.grid), modes, flux, limits)
+    # A mode's effect is its flux in the chamber times how hard coils and plasma can drive it.
+    reach = np.sqrt(np.square(modes.flux[:, chamber.inside], dtype=float).mean(axis=1))
+    drive = (
+        limits @ np.abs(modes.coil_linkage) + 2 * np.pi * reach * machine.plasma_current.max_current
+    )
+    order = np.argsort(reach * drive)
+    kept = np.sort(order[np.cumsum((reach * drive)[order]) > _NEGLIGIBLE * reach @ drive])
+    modes = EddyModes(
+        modes.decay_time[kept], modes.rings[:, kept], modes.flux[kept], modes.coil_linkage[:, kept]
+    )
+    flux = np.concatenate([circuit_flux(machine), modes.flux], dtype=np.float32)
+    return Plant(chamber, poisson_of(machine.grid), modes, flux, limits)
 
 
 class Demand(NamedTuple):
@@ -73,7 +86,7 @@ class Sources(NamedTuple):
 
 
 class State(NamedTuple):
-    """`amplitudes` are the circuits' currents (A), then the vessel's modes; `linkage` is their φ."""
+    """`amplitudes` are the circuits' currents (A), then the vessel's modes, which link a φ."""
 
     time: float
     amplitudes: Floats
@@ -206,11 +219,12 @@ def _iterate(
 ) -> tuple[Topology, float, float, float]:
     """Picard iteration from `currents`, whose flux is in `psi`. All three arrays are updated.
 
-    Returns the topology, λ, the mean pressure and the last change, which is ∞ for a lost plasma.
+    Returns the topology, λ, the mean pressure and the residual, which is ∞ for a lost plasma.
     """
     total, nodes = psi.reshape(-1), currents.reshape(-1)
-    before = np.zeros(total.size, np.float32)
-    fixed, driven = np.empty_like(currents), np.empty_like(currents)
+    image, driven = np.empty_like(currents), np.empty_like(currents)
+    implied, ohmic = image.reshape(-1), driven.reshape(-1)
+    history, recorded = new_history(_DEPTH, nodes.size, 1), int(np.int64(0))
     nothing = np.zeros(sources.driven.size)
     r_axis, z_axis = 0.5 * (r[0] + r[1]), z[0]
     drive, iteration = 0.0, 0
@@ -226,21 +240,19 @@ def _iterate(
         depth = topology.axis.psi - topology.psi_edge
         if not depth > 0:
             return topology, drive, 0.0, np.inf
-        change = np.float32(0)
-        for node in range(total.size):
-            change = max(change, abs(total[node] - before[node]))
-            before[node] = total[node]
         cells = plasma_cells(psi, chamber.lattice, topology)
-        iteration += 1
-        if change < TOLERANCE * depth or iteration == _ITERATIONS:
-            return topology, drive, volume_average(cells, sources.pressure), change / depth
-
-        carried = node_currents(cells, sources.slope, sources.balance, fixed) / depth
+        carried = node_currents(cells, sources.slope, sources.balance, image) / depth
         drive = (sources.ip - carried) / node_currents(cells, nothing, sources.driven, driven)
-        # Half steps settle the rare iteration that swings between two states.
-        share = 1.0 if iteration < 20 else 0.6
-        first, second = fixed.reshape(-1), driven.reshape(-1)
+        by_depth, by_drive, misplaced = np.float32(1 / depth), np.float32(drive), np.float32(0)
         for node in range(nodes.size):
-            nodes[node] += share * (first[node] / depth + drive * second[node] - nodes[node])
-        r_axis, z_axis = topology.axis.r, topology.axis.z
+            implied[node] = by_depth * implied[node] + by_drive * ohmic[node]
+            misplaced += abs(implied[node] - nodes[node])
+        error = float(misplaced) / sources.ip
+        if error < TOLERANCE or iteration == _ITERATIONS:
+            return topology, drive, volume_average(cells, sources.pressure), error
+
+        # Far from the answer, plain steps are the safer.
+        near = iteration > 0 and error < 0.1
+        recorded = accelerate(history, recorded if near else 0, near, nodes, implied)
+        r_axis, z_axis, iteration = topology.axis.r, topology.axis.z, iteration + 1
         _sense(chamber, poisson, flux, r, z, currents, psi, sensed)

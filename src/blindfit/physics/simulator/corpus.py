@@ -19,7 +19,8 @@ from blindfit.runtime.errors import InputError
 from blindfit.runtime.parallel import Workers, map_shots
 from blindfit.shots.parquet import write_shot
 from blindfit.shots.rows import open_row
-from blindfit.shots.sources import ShotSource, read_shot
+from blindfit.shots.shot import Shot
+from blindfit.shots.sources import ShotSource, read_machine, read_shot
 
 FORMAT = 1
 MAX_SHOTS = 1_000_000
@@ -32,7 +33,7 @@ class Order(NamedTuple):
     """One shot to make."""
 
     name: str
-    index_: int
+    number: int
     like: ShotSource | None
 
 
@@ -47,19 +48,14 @@ class Corpus:
         return self.folder / f"{order.name}.parquet"
 
     def recipe(self, order: Order) -> str:
-        origin = {"machine": _digest(self.machine), "seed": self.seed, "index": order.index_}
+        origin = {"machine": _digest(self.machine), "seed": self.seed, "index": order.number}
         like = order.like and order.like.name
         return json.dumps({"format": FORMAT, **origin, **asdict(self.options), "like": like})
 
     def make(self, order: Order) -> int:
         """Write one shot, and return its number of frames."""
-        like = read_shot(order.like, labels=False) if order.like else None
-        if like and like.machine.name != self.machine.name:
-            raise InputError(
-                f"{order.like}: it is a shot of {like.machine.name}, not of {self.machine.name}. "
-                "Give --like shots of the machine to simulate."
-            )
-        simulation = simulate(self.machine, self.seed, order.index_, self.options, like)
+        like = None if order.like is None else _read_like(order.like, self.machine)
+        simulation = simulate(self.machine, self.seed, order.number, self.options, like)
         columns = label_columns(simulation, self.options.limited)
         write_shot(
             simulation.shot, self.path(order), {**columns, RECIPE_COLUMN: self.recipe(order)}
@@ -71,12 +67,7 @@ class Corpus:
         path = self.path(order)
         if not (path.exists() or path.is_symlink()):
             return False
-        try:
-            with open_row(path, None) as row:
-                recipe = row.strings(RECIPE_COLUMN)
-        except (InputError, OSError):
-            recipe = []
-        if recipe != [self.recipe(order)]:
+        if recipe_of(path) != self.recipe(order):
             raise InputError(
                 f"{path}: it exists, and was not simulated with this machine and these options. "
                 "Choose another folder or seed, or move the file away."
@@ -130,6 +121,16 @@ def write_corpus(
     return Summary(len(missing) - len(failures), frames, shots - len(missing), others, failures)
 
 
+def recipe_of(path: Path) -> str:
+    """How a simulated shot's file was made. It is empty for any other file."""
+    try:
+        with open_row(path, None) as row:
+            row.load([RECIPE_COLUMN])
+            return "".join(row.strings(RECIPE_COLUMN))
+    except (InputError, OSError):
+        return ""
+
+
 def label_columns(simulation: Simulation, limited: bool) -> dict[str, Any]:
     """The layout's other labels, and with `limited` the columns that tell limited frames apart."""
     shot, frames, discharge = simulation.shot, simulation.frames, simulation.discharge
@@ -158,3 +159,12 @@ def label_columns(simulation: Simulation, limited: bool) -> dict[str, Any]:
 @lru_cache(maxsize=8)
 def _digest(machine: Machine) -> str:
     return hashlib.sha256(machine.model_dump_json().encode()).hexdigest()[:16]
+
+
+def _read_like(source: ShotSource, machine: Machine) -> Shot:
+    """A shot that names no known machine is taken to be of this one."""
+    try:
+        own = read_machine(source)
+    except InputError:
+        own = machine
+    return read_shot(source, machine if own.source == machine.source else None, labels=False)

@@ -54,7 +54,7 @@ class Demands:
         self._precharge, flux = _boundary_flux(rng, machine, programme, plasma)
         self._wanted = np.zeros(self._weights.shape)
         self._wanted[:, -1] = flux * per_flux
-        self._preferred, self._stiffness = _pattern(rng, machine, programme)
+        self._preferred, self._stiffness = _pattern(rng, machine, programme, firmness)
         self._follows_shot = programme.coils is not None
 
     def __getitem__(self, n: int) -> Demand:
@@ -86,7 +86,9 @@ def _boundary_flux(
     return precharge / (2 * np.pi), (precharge - plasma.stored - spent) / (2 * np.pi)
 
 
-def _pattern(rng: Generator, machine: Machine, programme: Programme) -> tuple[Floats, Floats]:
+def _pattern(
+    rng: Generator, machine: Machine, programme: Programme, firmness: float
+) -> tuple[Floats, Floats]:
     """The preferred currents [time, circuit], which settle whatever the shape leaves open."""
     usual, limits = machine.scenario.coil_currents, plant_of(machine).limits
     ip, time = programme.ip, programme.time
@@ -100,7 +102,9 @@ def _pattern(rng: Generator, machine: Machine, programme: Programme) -> tuple[Fl
     if programme.coils is not None:
         known = np.isfinite(programme.coils).all(axis=0)
         size = np.abs(programme.coils[:, known]).max(axis=0)
-        spread[known] = np.minimum(spread[known], 0.08 * size + 0.03 * limits[known])
+        spread[known] = np.minimum(
+            spread[known], (0.08 * size + 0.03 * limits[known]) * (1 + 10 * firmness**2)
+        )
         preferred[:, known] = programme.coils[:, known] + 0.3 * drift[:, known] * spread[known]
     series = ranges_of(machine).series
     series = series / (2e-3 * np.abs(series) @ spread)[:, None]

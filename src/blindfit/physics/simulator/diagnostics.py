@@ -18,7 +18,7 @@ from blindfit.runtime.errors import InputError
 from blindfit.shots.measurements import Thomson
 from blindfit.shots.shot import Signal
 
-MAX_SAMPLES = 20_000_000
+MAX_SAMPLES = 30_000_000
 
 
 def record_currents(
@@ -32,7 +32,7 @@ def record_currents(
     """The plasma current, the toroidal field's feed and the coils, each with its own errors."""
     lead, end = charging_time(programme), programme.timing.corners[-1]
     time = np.array([-lead, 0, *programme.time, end, end + lead])
-    _check_size((end + 2.4 * lead) * rate, "samples of each current", "--rate")
+    _check_size((end + 2.4 * lead) * rate * (len(machine.circuits) + 3), "samples", "--rate")
     clock = np.arange(np.floor(-1.2 * lead * rate), np.ceil((end + 1.2 * lead) * rate) + 1) / rate
     ip = signs[0] * np.pad(programme.ip, 2)
     feed = signs[1] * np.pad(programme.r_bt, 2, "edge") / machine.toroidal_field.r_bt_per_ampere
@@ -40,13 +40,14 @@ def record_currents(
     true = np.column_stack([ip, feed, signs[0] * np.pad(coils, ((1, 1), (0, 0)))])
 
     # The two main currents are the best calibrated. Offsets and noise go with a sensor's range.
-    entries = (machine.plasma_current, machine.toroidal_field, *machine.circuits)
-    error = machine.scenario.gain_error * rng.uniform(0.5, 1.4) * np.ones(len(entries))
+    limits = [machine.plasma_current.max_current, machine.toroidal_field.max_current]
+    limits += [circuit.max_current for circuit in machine.circuits]
+    error = machine.scenario.gain_error * rng.uniform(0.5, 1.4) * np.ones(len(limits))
     error[:2] *= 0.4
-    floor = error * np.array([entry.max_current for entry in entries])
-    drift = rng.normal(size=len(entries)) + 0.5 * wander(rng, time, end, len(entries))
-    slow = true * (1 + error * rng.normal(size=len(entries))) + 0.08 * floor * drift
-    noise = (floor * rng.uniform(0.05, 0.25, len(entries))).astype(np.float32)
+    floor = error * limits
+    drift = rng.normal(size=len(limits)) + 0.5 * wander(rng, time, end, len(limits))
+    slow = true * (1 + error * rng.normal(size=len(limits))) + 0.08 * floor * drift
+    noise = (floor * rng.uniform(0.05, 0.25, len(limits))).astype(np.float32)
     ip_signal, feed_signal, *others = (
         Signal(
             clock,

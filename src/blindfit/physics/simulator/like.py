@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from blindfit.machine import Machine
 from blindfit.physics.simulator.chance import resample
+from blindfit.physics.simulator.shapes import families_of, room_of
 from blindfit.runtime.arrays import Floats
 from blindfit.runtime.errors import InputError
 from blindfit.shots.align import align
@@ -17,7 +19,7 @@ _POINTS = 200
 class Template(NamedTuple):
     """Waveforms from breakdown at `time` 0, signed for a positive plasma current.
 
-    `density` and `electron_pressure` are near the peak of the profiles, or None with no Thomson.
+    `electrons` is [time, (ne, Te)], averaged over the volume, or None with no Thomson data.
     """
 
     time: Floats
@@ -25,14 +27,18 @@ class Template(NamedTuple):
     ip: Floats
     r_bt: Floats
     coils: Floats
-    density: Floats | None
-    electron_pressure: Floats | None
+    electrons: Floats | None
     thomson: tuple[Thomson, ...]
     ip_sign: int
     bt_sign: int
 
 
-def template_of(shot: Shot) -> Template:
+def template_of(machine: Machine, shot: Shot) -> Template:
+    if _circuits(shot.machine) != _circuits(machine):
+        raise InputError(
+            f"{shot.name}: it is a shot of {shot.machine.name}, whose circuits are not those of "
+            f"{machine.name}. Give shots of the machine to simulate."
+        )
     inputs = align(shot)
     history, known = inputs.history, np.isfinite(inputs.r_bt)
     alive = history.time[history.ip > 0.1 * np.nanmax(history.ip)]
@@ -50,33 +56,42 @@ def template_of(shot: Shot) -> Template:
     ip[[0, -1]] = 0
     coils = resample(time, history.time, history.coils)
     coils[-1] *= 0.5
-
-    density = pressure = None
-    system = max(inputs.thomson, key=lambda s: np.isfinite(s.te * s.ne).sum(), default=None)
-    if system and (pulses := np.isfinite(system.te * system.ne).sum(axis=1) >= 5).sum() >= 3:
-        density, pressure = (
-            _near_peak(held, system.time[pulses], values[pulses])
-            for values in (system.ne, 1.602e-19 * system.ne * system.te)
-        )
     return Template(
         time=time - zero,
         frames=inputs.time - zero,
         ip=ip,
         r_bt=np.interp(time, inputs.time[known], inputs.r_bt[known]),
         coils=coils,
-        density=density,
-        electron_pressure=pressure,
+        electrons=_electrons(machine, inputs.thomson, held),
         thomson=inputs.thomson,
         ip_sign=inputs.ip_sign,
         bt_sign=inputs.bt_sign,
     )
 
 
-def _near_peak(new_time: Floats, time: Floats, values: Floats) -> Floats:
-    """A high quantile over channels and a running median over pulses, which spikes cannot move."""
-    count = np.isfinite(values).sum(axis=1)
-    peaks = np.sort(values, axis=1)[np.arange(len(values)), (0.92 * (count - 1)).astype(int)]
-    windows = np.lib.stride_tricks.sliding_window_view(np.pad(peaks, 3, "edge"), 7)
-    return np.interp(
-        new_time, time, np.maximum(np.median(windows, axis=1), 0.03 * np.median(peaks))
-    )
+def _circuits(machine: Machine) -> list[str]:
+    return [circuit.name for circuit in machine.circuits]
+
+
+def _electrons(machine: Machine, systems: tuple[Thomson, ...], time: Floats) -> Floats | None:
+    """Averages from the best system's inner channels, given usual profiles in a usual shape."""
+    family = max(families_of(machine, diverted=True), key=lambda family: family.share)
+    spans = (family.r_inner, family.r_outer, family.z_bottom, family.z_top)
+    inner, outer, bottom, top = np.array(spans)[:, 1]
+    best, most = None, 0
+    for system in systems:
+        across = (2 * system.r - outer - inner) / (outer - inner) - 0.1
+        squared = across**2 + (2 * (system.z - room_of(machine).z_middle) / (top - bottom)) ** 2
+        core = squared < 0.45
+        ne = system.ne[:, core] / (1.25 - 0.5 * squared[core])
+        te = system.te[:, core] / (2.3 * (1 - squared[core]) ** 1.5)
+        usable = np.isfinite(ne * te).sum(axis=1) >= 3
+        if (count := np.isfinite(ne * te)[usable].sum()) > most:
+            best, most = (system.time[usable], np.array([ne[usable], te[usable]])), count
+    if best is None:
+        return None
+    # Medians over channels and then over pulses, which spikes cannot move.
+    averages = np.pad(np.nanmedian(best[1], axis=2), ((0, 0), (3, 3)), "edge")
+    averages = np.median(np.lib.stride_tricks.sliding_window_view(averages, 7, axis=1), axis=2)
+    floored = (np.maximum(values, 0.1 * np.median(values)) for values in averages)
+    return np.column_stack([np.interp(time, best[0], values) for values in floored])

@@ -85,7 +85,7 @@ def _electrons(rng: Generator, scenario: Scenario, programme: Programme) -> tupl
 
     ne = profile(0, pedestal((0.15, 0.45), (0.5, 0.92)), *rng.uniform([0.8, 0.8, 0.3], [2, 1.4, 1]))
     te = profile(
-        3, pedestal((0.01, 0.07), (0.1, 0.3)), *rng.uniform([0.7, 1.1, 0.8], [1.3, 2.1, 1.3])
+        3, pedestal((0.01, 0.07), (0.1, 0.3)), *rng.uniform([0.7, 0.95, 0.8], [1.4, 2.1, 1.3])
     )
     ne += rng.uniform(0.12, 0.35)
     ne *= (programme.density / (ne @ _VOLUME))[:, None]
@@ -102,25 +102,26 @@ def _current(rng: Generator, programme: Programme, te: Floats) -> tuple[Floats, 
     # broader than Te^1.5, since instabilities spread them, so its profile is flattened.
     mean_te = (te @ _VOLUME)[:, None]
     exponent = rng.uniform(0.8, 1.3) - rng.uniform(0, 0.3) * programme.h_mode[:, None]
-    resistivity = 8.9e-4 * rng.uniform(1.5, 3.0) * mean_te**-1.5 * (mean_te / te) ** exponent
+    resistivity = 8.9e-4 * rng.uniform(1.2, 2.4) * mean_te**-1.5 * (mean_te / te) ** exponent
     # Beams, waves and the core's bootstrap current drive a share of the current.
     share = rng.uniform(0, 0.6) * programme.heating
     source = np.exp(-(((np.linspace(0, 1, _SHELLS) - rng.uniform(0, 0.5)) / 0.35) ** 2))
-    # Sawteeth hold q on the axis near 1, and tearing modes keep a ramp's current from the skin.
+    # Sawteeth hold q on the axis near 1, and tearing modes limit how far a ramp skews it.
     inner_kappa = 1 + 0.7 * (shape.kappa - 1)
     densest = programme.r_bt * (inner_kappa + 1 / inner_kappa) / (MU0 * shape.major**2)
     densest *= shape.area / ip / rng.uniform(0.8, 1.15)
-    broadest = 1 - (1 - np.linspace(0, 1, _SHELLS + 1)) ** rng.uniform(1.1, 1.7)
+    peaking = np.array([[rng.uniform(1.1, 1.7)], [rng.uniform(3.5, 6)]])
+    bounds = 1 - (1 - np.linspace(0, 1, _SHELLS + 1)) ** peaking
     steps = np.diff(time, prepend=0)
     current, inductance = _diffuse(
         resistivity * (4 * np.pi * steps / (MU0 * shape.area))[:, None],
-        *(ip, np.outer(share, source / source.mean()), np.maximum(densest, 1.5), broadest),
+        *(ip, np.outer(share, source / source.mean()), np.maximum(densest, 1.5), bounds),
     )
     voltage = (
         2 * np.pi * shape.major * ip * (1 - share) / (shape.area * ((1 / resistivity) @ _VOLUME))
     )
-    # The cold start is cut short at twice Ejima's resistive flux for the ramp, 0.4·μ0·R·Ip.
-    spent = np.minimum(voltage, 0.8 * MU0 * shape.major * ip.max() / programme.timing.flat_top[0])
+    # The cold start is cut short near Ejima's resistive flux for a ramp, about μ0·R·Ip/2.
+    spent = np.minimum(voltage, 0.6 * MU0 * shape.major * ip.max() / programme.timing.flat_top[0])
     return (
         current,
         np.cumsum(spent * steps),
@@ -130,13 +131,14 @@ def _current(rng: Generator, programme: Programme, te: Floats) -> tuple[Floats, 
 
 @fast_kernel
 def _diffuse(
-    diffusivity: Floats, ip: Floats, source: Floats, densest: Floats, broadest: Floats
+    diffusivity: Floats, ip: Floats, source: Floats, densest: Floats, bounds: Floats
 ) -> tuple[Floats, Floats]:
     """The current density over ψN, with a mean of 1, and li, of a cylinder.
 
     The current I inside a share x of the area obeys ∂I/∂t = x·∂(D·(∂I/∂x − Ip·source))/∂x, in
-    implicit steps of unit time. It is kept between Ip·`broadest` and Ip·x·`densest`.
+    implicit steps of unit time. I/Ip is kept between the two `bounds`, and below x·`densest`.
     """
+    broadest, narrowest = bounds[0], bounds[1]
     shells, levels = broadest.size - 1, diffusivity.shape[1]
     density, inductance = np.empty((ip.size, levels)), np.zeros(ip.size)
     inside, flux = np.empty(shells + 1), np.empty(shells + 1)
@@ -158,7 +160,7 @@ def _diffuse(
         for k in range(shells - 1, 0, -1):
             inside[k] += factor[k] * inside[k + 1]
         for k in range(1, shells + 1):
-            share = min(max(inside[k] / ip[n], broadest[k]), densest[n] * k / shells, 1.0)
+            share = min(max(inside[k] / ip[n], broadest[k]), densest[n] * k / shells, narrowest[k])
             inside[k] = share * ip[n]
             middle = 0.5 * (inside[k] + inside[k - 1]) / ip[n]
             flux[k] = flux[k - 1] + middle / (k - 0.5)

@@ -18,6 +18,10 @@ from blindfit.physics.simulator.ranges import (
 )
 from blindfit.physics.simulator.shapes import Shape, draw_target, room_of, shape_history
 from blindfit.runtime.arrays import ELECTRON_CHARGE, Bools, Floats
+from blindfit.runtime.errors import InputError
+
+# With the signals, this stays within what a reader accepts.
+MAX_MAP_VALUES = 95_000_000
 
 
 class Timing(NamedTuple):
@@ -62,43 +66,49 @@ def draw_programme(
     like: Template | None,
     effort: float,
 ) -> Programme:
-    """`effort` scales the current and the pressure, for machines that cannot hold the usual ones."""
+    """`effort` scales the current and the pressure, for coils that cannot hold the usual ones."""
     ranges, per_ampere = ranges_of(machine), machine.toroidal_field.r_bt_per_ampere
-    usual = Shape(*draw_target(rng, family))
+    scenario, usual = machine.scenario, Shape(*draw_target(rng, family))
     major, minor = float(usual.major), float(usual.minor)
     if like:
         timing, r_bt = _timing_like(like), float(np.median(like.r_bt))
     else:
         r_bt = draw(rng, ranges.toroidal_field) * per_ampere
-        most = current_times_q(major, minor, float(usual.kappa), r_bt / major) / rng.uniform(
-            2.9, 3.4
-        )
-        timing = _draw_timing(
-            rng, machine, effort * min(draw(rng, ranges.plasma_current), most), most
-        )
+        most = current_times_q(major, minor, float(usual.kappa), r_bt / major)
+        most /= scenario.least_q95 * rng.uniform(1.0, 1.25)
+        current = effort * min(draw(rng, ranges.plasma_current), most)
+        timing = _draw_timing(rng, machine, current, most)
     time, is_frame = _choose_times(rng, timing, ranges.frame_step, frames, limited, like)
+    most_frames = MAX_MAP_VALUES // max(machine.grid.nr * machine.grid.nz, 65 * 65)
+    if len(time) > most_frames:
+        raise InputError(
+            f"a shot would need {len(time):,} equilibria, and on this grid may have {most_frames:,}. "
+            "Give fewer --frames, or a longer scenario.frame_step."
+        )
     ip, end = np.interp(time, timing.corners, timing.ip), timing.corners[-1]
     ip *= 1 + 0.003 * wander(rng, time, end / 15)[:, 0]
     growth = np.interp(time, [time[0], *timing.shaped, end], [0, 1, 1, 0])
     shape = shape_history(rng, room_of(machine), family, time, growth)
 
     peak, field = float(timing.ip.max()), r_bt / major
-    heating = _draw_heating(rng, time, timing)
+    cold = ohmic_temperature(field, minor) * rng.uniform(0.75, 1.25) * (ip / peak) ** 0.7
+    if like and like.electrons is not None:
+        density, te = resample(time, like.time, like.electrons).T * rng.uniform(0.9, 1.1, (2, 1))
+        heating = np.clip(te / cold - 1, 0, 1)
+    else:
+        heating = _draw_heating(rng, time, timing)
     h_mode = rise(heating, rng.uniform(0.25, 0.55), 0.15) * growth**4
-    h_mode *= rng.uniform() < machine.scenario.h_mode_share
+    h_mode *= rng.uniform() < scenario.h_mode_share
     noise = wander(rng, time, end / 6, 3)
     ratio = rng.uniform(1.55, 2.0) + heating * rng.uniform(0.1, 1.2) + 0.06 * noise[:, 0]
     per_beta_n = pressure_per_beta_n(minor, field, 1.0) * ip
-    if like and like.density is not None and like.electron_pressure is not None:
-        density = np.interp(time, like.time, like.density) * rng.uniform(0.68, 0.85)
-        pressure = np.interp(time, like.time, like.electron_pressure) * ratio
-        pressure *= (0.3 + 0.12 * h_mode) * rng.uniform(0.85, 1.2) * effort
+    if like and like.electrons is not None:
+        pressure = effort * ELECTRON_CHARGE * density * te * ratio
     else:
-        fill = draw(rng, machine.scenario.greenwald_fraction) * (0.5 + 0.5 * rise(time, 0, end / 2))
+        fill = draw(rng, scenario.greenwald_fraction) * (0.4 + 0.6 * rise(time, 0, end / 2))
         density = fill * greenwald_density(peak, minor) * (ip / peak) ** 0.8
         density *= (0.85 + 0.4 * h_mode) * (1 + 0.04 * noise[:, 1])
-        cold = ohmic_temperature(field, minor) * rng.uniform(0.75, 1.25) * (ip / peak) ** 0.7
-        cold *= (0.35 / fill) ** 0.35 * (0.4 + 0.6 * rise(time, 0, timing.flat_top[0]))
+        cold *= (0.35 / fill) ** 0.35 * (0.3 + 0.7 * rise(time, 0, timing.flat_top[0]))
         ohmic = ELECTRON_CHARGE * density * cold * ratio
         heated = effort * draw(rng, ranges.beta_n) * per_beta_n * (0.65 + 0.35 * h_mode)
         pressure = ohmic + heating * np.maximum(heated - ohmic, 0)
@@ -106,10 +116,18 @@ def draw_programme(
         density *= np.maximum(pressure / ohmic / 3, 1) ** 0.7
     pressure = np.minimum(pressure * (1 + 0.03 * noise[:, 2]), 1.2 * ranges.beta_n[2] * per_beta_n)
     return Programme(
-        *(time, is_frame, timing, ip),
-        np.interp(time, like.time, like.r_bt) if like else np.full(len(time), r_bt),
-        *(shape, density, pressure, ratio, heating, h_mode),
-        resample(time, like.time, like.coils) if like else None,
+        time=time,
+        is_frame=is_frame,
+        timing=timing,
+        ip=ip,
+        r_bt=np.interp(time, like.time, like.r_bt) if like else np.full(len(time), r_bt),
+        shape=shape,
+        density=density,
+        pressure=pressure,
+        ratio=ratio,
+        heating=heating,
+        h_mode=h_mode,
+        coils=resample(time, like.time, like.coils) if like else None,
     )
 
 
@@ -122,16 +140,17 @@ def _draw_timing(rng: Generator, machine: Machine, ip: float, most: float) -> Ti
     later = ip * (rng.uniform(0.7, 1.25) if rng.uniform() < 0.3 else 1.0)
     later = min(later, max(ip, min(most, 0.95 * machine.plasma_current.max_current)))
     change = up + flat * np.sort(rng.uniform([0.1, 0.6], [0.4, 0.95]))
-    down *= 0.1 if rng.uniform() < 0.15 else 1.0
+    disrupts = rng.uniform() < machine.scenario.disruption_share
+    down *= 0.1 if disrupts else 1.0
     corners = np.array([0, 0.08 * up, 0.5 * up, up, *change, up + flat, up + flat + down])
     currents = np.array([0, 0.2 * ip, rng.uniform(0.52, 0.72) * ip, ip, ip, later, later, 0])
-    shaped = rng.uniform(0.25, 0.8) * up, up + flat + rng.uniform(0.3, 0.7) * down
+    shaped = rng.uniform(0.25, 0.8) * up, up + flat + rng.uniform(0.3, 0.7) * down * (not disrupts)
     return Timing(corners, currents, shaped, (up, up + flat))
 
 
 def _timing_like(like: Template) -> Timing:
-    high = like.time[like.ip >= 0.85 * like.ip.max()]
-    strong = like.time[like.ip >= 0.35 * like.ip.max()]
+    high = like.time[like.ip >= 0.85 * np.quantile(like.ip, 0.9)]
+    strong = like.time[like.ip >= 0.35 * np.quantile(like.ip, 0.9)]
     # A real shot's frames are diverted, and so is the rest of its flat top.
     first = max(min(like.frames[0], high[0]), strong[0])
     last = min(max(like.frames[-1], high[-1]), strong[-1])
@@ -155,20 +174,18 @@ def _choose_times(
     # A few more frames than were asked for, since some may turn out limited.
     wanted = int(1.1 * frames) + 2 if frames else 0
     step /= max(1, np.ceil((wanted + 2) * step / (stop - start)))
-    ticks = np.arange(np.ceil(start / step), np.floor(stop / step) + 1)
-    if wanted:
-        edges = np.linspace(0, len(ticks), wanted + 1).astype(int)
-        ticks = ticks[rng.integers(edges[:-1], edges[1:])]
+    low, high = np.ceil(start / step), np.floor(stop / step) + 1
+    edges = np.linspace(low, high, (wanted or int(np.clip(high - low, 1, 1e6))) + 1).round()
+    ticks = edges[:-1] + np.floor(rng.uniform(size=len(edges) - 1) * np.diff(edges))
     labelled = np.round(ticks * step, 9)
 
     (shaped, unshaped), (flat, falling) = timing.shaped, timing.flat_top
     stages = np.clip(np.sort([first, shaped, flat, falling, unshaped, last]), first, last)
     support = np.unique(np.interp(np.arange(22), [0, 7, 9, 17, 18, 21], stages).round(9))
-    if len(labelled):
-        after = np.searchsorted(labelled, support)
-        near = labelled[np.clip([after - 1, after], 0, len(labelled) - 1)]
-        support = support[np.abs(near - support).min(axis=0) > 0.6 * step]
-    time = np.union1d(labelled, support)
+    after = np.searchsorted(labelled, support)
+    near = labelled[np.clip([after - 1, after], 0, len(labelled) - 1)]
+    apart = np.abs(near - support).min(axis=0) > 0.6 * min(step, (last - first) / 50)
+    time = np.union1d(labelled, support[apart])
     return time, np.isin(time, labelled)
 
 

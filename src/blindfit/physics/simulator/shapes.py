@@ -138,7 +138,7 @@ def draw_target(rng: Generator, family: ShapeFamily) -> Floats:
             "Correct the ranges."
         )
     x_top, x_bot = family.null in ("upper", "double"), family.null in ("lower", "double")
-    square_top, square_bot = rng.normal(0, 0.05, 2)
+    square_top, square_bot = rng.normal(0.03, 0.05, 2)
     if x_top and x_bot:
         # A double null is nearly symmetric about the middle of its family.
         middle = (getattr(family, keys[2])[1] + getattr(family, keys[3])[1]) / 2

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from blindfit.machine import Machine, load_machine
+from blindfit.physics.simulator.chance import draw
 from blindfit.physics.simulator.demands import Demands
 from blindfit.physics.simulator.diagnostics import record_currents, record_thomson
 from blindfit.physics.simulator.discharge import Discharge, run_discharge
@@ -72,14 +73,16 @@ def simulate(
     machine: Machine, seed: int, index: int, options: Options, like: Shot | None = None
 ) -> Simulation:
     """Draw discharges, gentler each time, until the coils can hold one."""
-    template = template_of(like) if like else None
+    template = template_of(machine, like) if like else None
     for attempt in range(_ATTEMPTS):
         rng = np.random.default_rng([seed, index, attempt])
         if solved := _attempt(rng, machine, options, template, attempt):
             break
     else:
         raise InputError(
-            f"the coils of {machine.name} held no plasma in {_ATTEMPTS} attempts. Check their "
+            f"{like.name}: no plasma was held with currents like this shot's. Leave it out."
+            if like
+            else f"the coils of {machine.name} held no plasma in {_ATTEMPTS} attempts. Check their "
             "positions, turns and max_current, and that any [scenario] shapes fit inside the wall."
         )
     programme, plasma, discharge, frames = solved
@@ -88,13 +91,9 @@ def simulate(
     signs = (template.ip_sign, template.bt_sign) if template else (ip_sign, bt_sign)
     time, psi = programme.time[frames], np.float32(machine.flux_sign) * discharge.psi[frames]
     thomson = record_thomson(rng, machine, programme, plasma, discharge, template)
-    shot = Shot(
-        shot_name(machine, seed, index),
-        *(machine, time),
-        *record_currents(rng, machine, programme, discharge, signs, options.rate),
-        thomson,
-        Truth(machine, time, psi, discharge.q95[frames], discharge.beta_n[frames]),
-    )
+    ip, feed, coils = record_currents(rng, machine, programme, discharge, signs, options.rate)
+    truth = Truth(machine, time, psi, discharge.q95[frames], discharge.beta_n[frames])
+    shot = Shot(shot_name(machine, seed, index), machine, time, ip, feed, coils, thomson, truth)
     return Simulation(shot, programme, plasma, discharge, frames)
 
 
@@ -114,12 +113,14 @@ def _attempt(
     effort = 0.88 ** max(attempt % _DIVERTED_ATTEMPTS - 2, 0)
     programme = draw_programme(rng, machine, family, options.frames, limited, like, effort)
     plasma = evolve_plasma(rng, machine.scenario, programme)
-    firmness = min(0.1 * 1.5**attempt, 1.0) if like else 1.0
+    firmness = 0.05 if like else draw(rng, machine.scenario.shape_control)
+    firmness = min(firmness * 1.4**attempt, 1.0)
     demands = Demands(rng, machine, programme, plasma, firmness)
     discharge = run_discharge(machine, programme, plasma, demands)
     if discharge is None:
         return None
-    sound = programme.is_frame & discharge.converged & (discharge.q95 > 2)
+    least_q95 = 1.5 if like else machine.scenario.least_q95
+    sound = programme.is_frame & discharge.converged & (discharge.q95 > least_q95)
     frames = np.flatnonzero(sound & (discharge.diverted | limited))
     if len(frames) < max(options.frames or 1, 0.6 * programme.is_frame.sum()):
         return None
