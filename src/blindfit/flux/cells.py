@@ -42,29 +42,48 @@ def plasma_cells(psi: Floats, lattice: Lattice, topology: Topology) -> Cells:
         np.empty(most, np.float32),
     )
     whole, per_flux = lattice.dr * lattice.dz, 1.0 / (axis.psi - topology.psi_edge)
-    count = 0
+    # Unsigned indices spare a test for negative ones at every access.
+    flat, one, row = psi.ravel(), np.uint64(1), np.uint64(nr)
+    count = np.uint64(0)
     for j in range(1, nz - 1):
         height = lattice.z0 + j * lattice.dz
         for i in range(first[j], last[j] + 1):
-            radius = lattice.r0 + i * lattice.dr
-            level = (axis.psi - psi[j, i]) * per_flux
+            here, radius = np.uint64(j * nr + i), lattice.r0 + i * lattice.dr
+            level = (axis.psi - flat[here]) * per_flux
             covered, rate = 1.0, 0.0
             if level > 0.7:
-                by_r, by_z = psi[j, i + 1] - psi[j, i - 1], psi[j + 1, i] - psi[j - 1, i]
-                across = 0.5 * per_flux * np.sqrt(by_r * by_r + by_z * by_z) + 1e-4
-                covered = 0.5 + (1.0 - level) / across
+                by_r = abs(flat[here + one] - flat[here - one]) * 0.5 * per_flux
+                by_z = abs(flat[here + row] - flat[here - row]) * 0.5 * per_flux
+                covered, rate = _cut(1.0 - level, max(by_r, by_z) + 1e-4, min(by_r, by_z))
                 if covered <= 0.0:
                     continue
-                covered, rate = (covered, -1.0 / across) if covered < 1.0 else (1.0, 0.0)
-                for x_point in (topology.lower, topology.upper):
-                    near_side = 0.5 - beyond(x_point, axis, radius, height) / lattice.dz
-                    if near_side < 1.0:
-                        covered, rate = covered * max(near_side, 0.0), rate * max(near_side, 0.0)
-            node[count], r[count], z[count] = j * nr + i, radius, height
+                lower = 0.5 - beyond(topology.lower, axis, radius, height) / lattice.dz
+                upper = 0.5 - beyond(topology.upper, axis, radius, height) / lattice.dz
+                if lower < 1.0 or upper < 1.0:
+                    near_side = max(lower if lower < 1.0 else upper, 0.0)
+                    covered, rate = covered * near_side, rate * near_side
+            node[count], r[count], z[count] = here, radius, height
             psi_n[count] = min(max(level, 0.0), 1.0)
             area[count], slope[count] = whole * covered, whole * rate
-            count += 1
+            count += one
     return Cells(node[:count], r[:count], z[:count], psi_n[:count], area[:count], slope[:count])
+
+
+@fast_kernel
+def _cut(margin: float, wide: float, narrow: float) -> tuple[float, float]:
+    """The share of a cell inside a straight boundary, and its derivative by the cell's ψN.
+
+    The centre is `margin` inside, and ψN changes by `wide` and `narrow` along the two sides.
+    """
+    corner = 0.5 * (wide + narrow) - abs(margin)
+    if corner <= 0.0:
+        lesser, rate = 0.0, 0.0
+    elif corner < narrow:
+        rate = corner / (wide * narrow)
+        lesser = 0.5 * corner * rate
+    else:
+        lesser, rate = 0.5 - abs(margin) / wide, 1.0 / wide
+    return 1.0 - lesser if margin > 0.0 else lesser, -rate
 
 
 @fast_kernel

@@ -10,12 +10,15 @@ import numpy as np
 
 from blindfit.flux.spline import Lattice, bicubic, bilinear, lattice_of
 from blindfit.machine import Machine
-from blindfit.runtime.arrays import Bools, Floats
+from blindfit.runtime.arrays import Bools, Floats, Ints
 from blindfit.runtime.compiled import fast_kernel
 
 
 class Chamber(NamedTuple):
-    """Where a plasma can be: the nodes `inside` the wall, and points closely spaced along it."""
+    """Where a plasma can be: the nodes `inside` the wall, and points closely spaced along it.
+
+    `landmarks` indexes every fourth of those points, and the wall's corners.
+    """
 
     lattice: Lattice
     inside: Bools
@@ -23,6 +26,7 @@ class Chamber(NamedTuple):
     wall_z: Floats
     r_centre: float
     z_centre: float
+    landmarks: Ints
 
 
 class Point(NamedTuple):
@@ -66,7 +70,10 @@ def chamber_of(machine: Machine) -> Chamber:
     z_centre = float(z[inside].mean())
     row = np.abs(grid.z - z_centre).argmin()
     r_centre = float(grid.r[inside[row]].mean())
-    return Chamber(lattice, inside, points.real.copy(), points.imag.copy(), r_centre, z_centre)
+    turn = np.angle((np.roll(points, -1) - points) * (points - np.roll(points, 1)).conj())
+    landmarks = np.flatnonzero((np.arange(points.size) % 4 == 0) | (np.abs(turn) > 0.2))
+    wall_r, wall_z = points.real.copy(), points.imag.copy()
+    return Chamber(lattice, inside, wall_r, wall_z, r_centre, z_centre, landmarks)
 
 
 @fast_kernel
@@ -168,18 +175,27 @@ def _x_points(psi: Floats, chamber: Chamber, axis: Point) -> tuple[Point, Point]
 def _contact(psi: Floats, chamber: Chamber, axis: Point, lower: Point, upper: Point) -> Point:
     """The point of the wall that the plasma would touch first as it grew."""
     lattice, r, z = chamber.lattice, chamber.wall_r, chamber.wall_z
-    best, highest = -1, -np.inf
-    # Every fourth point finds the neighbourhood; the cubic then finds the point.
-    for n in range(0, r.size, 4):
-        value = bilinear(psi, lattice, r[n], z[n])
-        if value > highest and _exposed(psi, lattice, axis, lower, upper, Point(r[n], z[n], value)):
-            best, highest = n, value
-    contact = Point(np.nan, np.nan, -np.inf)
-    for near in range(best - 7, best + 8 if best >= 0 else -8):
-        n = near % r.size
-        point = Point(r[n], z[n], bicubic(psi, lattice, r[n], z[n])[0])
-        if point.psi > contact.psi and _exposed(psi, lattice, axis, lower, upper, point):
-            contact = point
+    # The landmarks find the neighbourhoods that come close; the cubic then finds the point.
+    rough, highest = np.empty(chamber.landmarks.size), -np.inf
+    for k, n in enumerate(chamber.landmarks):
+        rough[k] = bilinear(psi, lattice, r[n], z[n])
+    # Out of order, few points beat the best so far and need a line of sight.
+    for offset in (0, 4, 2, 6, 1, 3, 5, 7):
+        for k in range(offset, rough.size, 8):
+            if highest < rough[k] < axis.psi:
+                point = Point(r[chamber.landmarks[k]], z[chamber.landmarks[k]], rough[k])
+                if _exposed(psi, lattice, axis, lower, upper, point):
+                    highest = point.psi
+    contact, done = Point(np.nan, np.nan, -np.inf), -4
+    for k, landmark in enumerate(chamber.landmarks):
+        if not abs(rough[k] - highest) < 0.01 * (axis.psi - highest):
+            continue
+        for near in range(max(landmark - 3, done + 1), landmark + 4):
+            n = near - r.size if near >= r.size else near
+            point = Point(r[n], z[n], bicubic(psi, lattice, r[n], z[n])[0])
+            if point.psi > contact.psi and _exposed(psi, lattice, axis, lower, upper, point):
+                contact = point
+        done = landmark + 3
     return contact
 
 

@@ -9,62 +9,76 @@ from blindfit.runtime.compiled import fast_kernel
 
 
 class History(NamedTuple):
-    """The latest values of g(x) and of g(x) − x, in rotation, and the latter's inner products."""
+    """The latest changes in g(x) and in the step g(x) − x, in rotation, then their last values.
 
-    images: Floats
-    steps: Floats
-    products: Floats
+    The changes describe the Jacobian, so they also speed up the solution of a nearby problem.
+    """
+
+    images: Floats  # [change, entry]
+    steps: Floats  # [change, sampled entry]
+    products: Floats  # [change, change]: inner products of `steps`
 
 
 @fast_kernel
-def new_history(depth: int, size: int) -> History:
-    images, steps = np.empty((depth, size), np.float32), np.empty((depth, size), np.float32)
+def new_history(depth: int, size: int, stride: int) -> History:
+    """Room for `depth` changes. Smooth steps can be compared on every `stride`th entry alone."""
+    images = np.empty((depth + 1, size), np.float32)
+    steps = np.empty((depth + 1, size // stride), np.float32)
     return History(images, steps, np.empty((depth, depth)))
 
 
 @fast_kernel
-def accelerate(history: History, count: int, x: Floats, image: Floats) -> None:
-    """Move `x` to the blend of recent images whose steps cancel best. `count` are recorded."""
-    depth = history.products.shape[0]
-    slot, known = count % depth, min(count + 1, depth)
-    kept, step = history.images[slot], history.steps[slot]
-    for n in range(x.size):
-        kept[n] = image[n]
-    for n in range(x.size):
-        step[n] = image[n] - x[n]
-    for k in range(known):
-        other, product = history.steps[k], np.float32(0)
-        for n in range(x.size):
-            product += step[n] * other[n]
-        history.products[slot, k] = history.products[k, slot] = product
+def accelerate(history: History, changes: int, follows: bool, x: Floats, image: Floats) -> int:
+    """Move `x` to the blend of images whose steps cancel best.
 
-    weights = _weights(history.products, known)
-    for n in range(x.size):
-        x[n] = image[n]
+    `changes` counts those recorded, and is returned with this one added if it `follows` a call on
+    the same problem. With no changes, `x` becomes `image`.
+    """
+    images, steps, products = history
+    depth, samples = products.shape[0], steps.shape[1]
+    slot, stride = changes % depth, x.size // samples
+    if follows:
+        changes += 1
+        for n in range(x.size):
+            images[slot, n] = image[n] - images[depth, n]
+    for n in range(samples):
+        step = image[stride * n] - x[stride * n]
+        if follows:
+            steps[slot, n] = step - steps[depth, n]
+        steps[depth, n] = step
+
+    known = min(changes, depth)
+    system = np.empty((known, known + 1))
     for k in range(known):
-        # Differences keep large weights from magnifying the images' rounding.
-        other, weight = history.images[k], np.float32(weights[k])
-        for n in range(x.size if k != slot else 0):
-            x[n] += weight * (other[n] - image[n])
+        with_change = with_step = np.float32(0)
+        for n in range(samples):
+            with_change += steps[k, n] * steps[slot, n]
+            with_step += steps[k, n] * steps[depth, n]
+        if follows:
+            products[slot, k] = products[k, slot] = with_change
+        system[k, known] = with_step
+    for k in range(known):
+        for other in range(known):
+            system[k, other] = products[k, other]
+        system[k, k] = (1 + 3e-4) * products[k, k] + 1e-40
+    _eliminate(system)
+
+    for n in range(x.size):
+        x[n] = images[depth, n] = image[n]
+    for k in range(known):
+        weight = np.float32(system[k, known] / system[k, k])
+        for n in range(x.size):
+            x[n] -= weight * images[k, n]
+    return changes
 
 
 @fast_kernel
-def _weights(products: Floats, size: int) -> Floats:
-    """The w that sums to 1 and minimises wᵀ·products·w, by Gauss–Jordan elimination."""
-    system = np.ones((size, size + 1))
-    for row in range(size):
-        for column in range(size):
-            system[row, column] = products[row, column]
-        system[row, row] *= 1 + 1e-5
+def _eliminate(system: Floats) -> None:
+    """Make a positive definite system, with its right-hand side as a last column, diagonal."""
+    size = system.shape[0]
     for pivot in range(size):
         for row in range(size):
-            factor = system[row, pivot] / system[pivot, pivot] if row != pivot else 0.0
-            for column in range(pivot, size + 1):
-                system[row, column] -= factor * system[pivot, column]
-    weights, total = np.empty(size), 0.0
-    for row in range(size):
-        weights[row] = system[row, size] / system[row, row]
-        total += weights[row]
-    for row in range(size):
-        weights[row] /= total
-    return weights
+            if row != pivot:
+                factor = system[row, pivot] / system[pivot, pivot]
+                for column in range(np.uint64(pivot), np.uint64(size + 1)):
+                    system[row, column] -= factor * system[pivot, column]

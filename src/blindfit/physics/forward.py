@@ -6,8 +6,9 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import NamedTuple, Self
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,12 +16,13 @@ from numpy.typing import ArrayLike
 from blindfit.flux.cells import plasma_cells
 from blindfit.flux.spline import Lattice, lattice_of
 from blindfit.flux.surfaces import q_over_f, trace_surfaces
-from blindfit.flux.topology import Chamber, Topology, chamber_of
-from blindfit.machine import Machine
+from blindfit.flux.topology import Topology, chamber_of
+from blindfit.machine import Grid, Machine, load_machine
 from blindfit.machine.greens import circuit_flux, passive_flux
 from blindfit.physics import profiles as integrals
+from blindfit.physics.anderson import new_history
 from blindfit.physics.picard import Drive, iterate
-from blindfit.physics.poisson import Poisson, plasma_flux, poisson_of
+from blindfit.physics.poisson import plasma_flux, poisson_of
 from blindfit.runtime.arrays import Floats
 from blindfit.runtime.errors import InputError
 
@@ -29,7 +31,7 @@ LEAST_TOLERANCE = 1e-6
 
 # Cold starts, in turn: R and Z from the chamber's centre, and minor radius, in its half-widths.
 _GUESSES = (
-    (-0.1, 0.0, 0.65),
+    (-0.2, 0.0, 0.65),
     *((r, z, 0.5) for r in (0.0, -0.35, 0.3) for z in (0.0, -0.2, 0.2, -0.5, 0.5)),
 )
 _REACH = 0.15
@@ -56,7 +58,7 @@ class Profiles:
         energy: float | None = None,
     ) -> None:
         self.p_prime, self.ff_prime = _table("p_prime", p_prime), _table("ff_prime", ff_prime)
-        self.pressure, self.energy = pressure, energy
+        self.imposed = tuple(math.nan if x is None else float(x) for x in (pressure, energy))
         given = [value for value in (pressure, energy) if value is not None]
         if len(given) > 1 or not all(0 <= value < math.inf for value in given):
             raise InputError("give either a pressure (Pa) or an energy (J), and not below zero.")
@@ -168,91 +170,94 @@ class Equilibrium:
         return lattice_of(self.machine.grid)
 
 
-def solve_forward(
-    machine: Machine,
-    currents: Mapping[str, float] | ArrayLike,
-    ip: float,
-    r_bt: float,
-    profiles: Profiles,
-    *,
-    passive: ArrayLike | None = None,
-    start: Equilibrium | tuple[float, float] | None = None,
-    tolerance: float = 1e-5,
-) -> Equilibrium:
-    """The free-boundary equilibrium. Raises `NotConverged` if none is found.
+class ForwardSolver:
+    """Solves for equilibria of one machine. It keeps work space, so give each thread its own."""
 
-    `currents` (A) are the circuits', in the machine's order or by name (those left out carry
-    none), and `passive` the passive rings'. They and `ip` have their physical signs. `r_bt` is the
-    vacuum R·Bφ (T·m). `start` is a nearby equilibrium, or a guess at the axis's R and Z.
-    """
-    if not (0 < abs(ip) < math.inf and 0 < abs(r_bt) < math.inf):
-        raise InputError(f"ip is {ip} A and r_bt {r_bt} T·m. Both must be finite and not zero.")
-    if not LEAST_TOLERANCE <= tolerance < 1:
-        raise InputError(f"the tolerance is {tolerance}. Give one from {LEAST_TOLERANCE} to 1.")
-    if isinstance(currents, Mapping):
-        currents = _in_order(machine, currents)
-    tables = _tables_of(machine)
-    maps = np.empty((4, machine.grid.nz, machine.grid.nr), np.float32)
-    maps[0].flat = _vacuum_flux("currents", currents, tables.circuits, ip)
-    if passive is not None:
-        rings = passive_flux(machine).reshape(-1, maps[0].size)
-        maps[0] += _vacuum_flux("passive", passive, rings, ip).reshape(maps[0].shape)
+    def __init__(self, machine: Machine | str | Path, tolerance: float = 1e-5) -> None:
+        if not LEAST_TOLERANCE <= tolerance < 1:
+            raise InputError(f"the tolerance is {tolerance}. Give one from {LEAST_TOLERANCE} to 1.")
+        self.machine, self.tolerance = load_machine(machine), float(tolerance)
+        self._chamber, self._poisson = chamber_of(self.machine), poisson_of(self.machine.grid)
+        self._shape = self._chamber.inside.shape
+        self._circuits = _as_rows(circuit_flux(self.machine))
+        self._half_width = (
+            float(min(np.ptp(self._chamber.wall_r), np.ptp(self._chamber.wall_z))) / 2
+        )
+        self._history = new_history(depth=10, size=self._chamber.inside.size, stride=4)
+        self._last: Equilibrium | None = None
+        self._changes = 0
 
-    imposed = (math.nan if x is None else float(x) for x in (profiles.pressure, profiles.energy))
-    drive = Drive(abs(float(ip)), profiles.p_prime, profiles.ff_prime, *imposed)
-    steps, least, reach = 0, math.inf, _REACH * tables.half_width
-    for flux, r, z in _starts(machine, start):
-        np.multiply(flux, drive.ip, out=maps[1])
-        found = iterate(tables.chamber, tables.poisson, drive, maps, r, z, reach, tolerance)
-        steps, least = steps + found.steps, min(least, found.residual)
-        if found.residual <= tolerance:
-            scaled = found.p_scale * drive.p_prime, found.ff_scale * drive.ff_prime
-            results = found.residual, steps, maps, found.topology
-            return Equilibrium(machine, float(ip), float(r_bt), *scaled, *results)
-    progress = f"the residual fell only to {least:.1g}" if least < math.inf else "no surface closed"
-    raise NotConverged(
-        f"no equilibrium of {ip:g} A was found in {machine.name}: {progress}. Check the currents' "
-        "units and signs (the outer coils must oppose ip), or start from a nearby equilibrium."
-    )
+    def solve(
+        self,
+        currents: Mapping[str, float] | ArrayLike,
+        ip: float,
+        r_bt: float,
+        profiles: Profiles,
+        *,
+        passive: ArrayLike | None = None,
+        start: Equilibrium | tuple[float, float] | None = None,
+    ) -> Equilibrium:
+        """The free-boundary equilibrium. Raises `NotConverged` if none is found.
 
+        `currents` (A) are the circuits', in the machine's order or by name (those left out carry
+        none), and `passive` the passive rings'. They and `ip` have their physical signs. `r_bt` is
+        the vacuum R·Bφ (T·m). `start` is a nearby equilibrium, or a guess at the axis's R and Z.
+        """
+        ip, r_bt = float(ip), float(r_bt)
+        if not (0 < abs(ip) < math.inf and 0 < abs(r_bt) < math.inf):
+            raise InputError(f"ip is {ip} A and r_bt {r_bt} T·m. Both must be finite and not zero.")
+        if isinstance(currents, Mapping):
+            currents = _in_order(self.machine, currents)
+        vacuum = _vacuum_flux("currents", currents, self._circuits)
+        if passive is not None:
+            vacuum += _vacuum_flux("passive", passive, self._rings)
+        maps = np.empty((4, *self._shape), np.float32)
+        maps[0] = (vacuum if ip > 0 else -vacuum).reshape(self._shape)
 
-class _Tables(NamedTuple):
-    chamber: Chamber
-    poisson: Poisson
-    circuits: Floats
-    half_width: float
+        drive = Drive(abs(ip), profiles.p_prime, profiles.ff_prime, *profiles.imposed)
+        changes, self._last = self._changes if start is self._last is not None else 0, None
+        tables, reach = (self._chamber, self._poisson, self._history), _REACH * self._half_width
+        steps, least = 0, math.inf
+        for flux, current, r, z in self._starts(start):
+            np.multiply(flux, abs(ip / current), out=maps[1])
+            found = iterate(*tables, changes, drive, maps, r, z, reach, self.tolerance)
+            steps, least, changes = steps + found.steps, min(least, found.residual), 0
+            if found.residual <= self.tolerance:
+                p_prime, ff_prime = found.p_scale * drive.p_prime, found.ff_scale * drive.ff_prime
+                outcome = found.residual, steps, maps, found.topology
+                self._last = Equilibrium(self.machine, ip, r_bt, p_prime, ff_prime, *outcome)
+                self._changes = found.changes
+                return self._last
+        cause = f"the residual fell only to {least:.1g}" if least < math.inf else "no plasma formed"
+        raise NotConverged(
+            f"no equilibrium of {ip:g} A was found in {self.machine.name}: {cause}. Check the "
+            "currents' units and signs (the outer coils oppose ip), or start from a nearby one."
+        )
 
+    @cached_property
+    def _rings(self) -> Floats:
+        return _as_rows(passive_flux(self.machine))
 
-@lru_cache(maxsize=8)
-def _tables_of(machine: Machine) -> _Tables:
-    chamber = chamber_of(machine)
-    circuits = circuit_flux(machine).reshape(len(machine.circuits), -1).astype(np.float32)
-    half_width = float(min(np.ptp(chamber.wall_r), np.ptp(chamber.wall_z))) / 2
-    return _Tables(chamber, poisson_of(machine.grid), circuits, half_width)
-
-
-def _starts(
-    machine: Machine, start: Equilibrium | tuple[float, float] | None
-) -> Iterator[tuple[Floats, float, float]]:
-    """Guesses at the plasma's flux per ampere, each with its axis."""
-    chamber, _, _, unit = _tables_of(machine)
-    if isinstance(start, Equilibrium) and start.machine.grid == machine.grid:
-        yield start._maps[1] / abs(start.ip), *start.axis
-    elif start is not None:
-        r, z = map(float, start.axis if isinstance(start, Equilibrium) else start)
-        grid = machine.grid
-        if not (grid.r_min < r < grid.r_max and grid.z_min < z < grid.z_max):
-            raise InputError(f"the start ({r:g}, {z:g}) is off the grid. Give R and Z in metres.")
-        yield _blob_flux(machine, r, z, 0.5 * unit), r, z
-    for across, up, size in _GUESSES:
-        r, z = chamber.r_centre + across * unit, chamber.z_centre + up * unit
-        yield _blob_flux(machine, r, z, size * unit), r, z
+    def _starts(
+        self, start: Equilibrium | tuple[float, float] | None
+    ) -> Iterator[tuple[Floats, float, float, float]]:
+        """Guesses at the plasma's flux, each with the current that makes it and its axis."""
+        grid, chamber, unit = self.machine.grid, self._chamber, self._half_width
+        if isinstance(start, Equilibrium) and start._maps.shape[1:] == self._shape:
+            yield start._maps[1], start.ip, *start.axis
+        elif start is not None:
+            r, z = map(float, start.axis if isinstance(start, Equilibrium) else start)
+            if not (grid.r_min < r < grid.r_max and grid.z_min < z < grid.z_max):
+                raise InputError(f"the start ({r:g}, {z:g}) is off the grid. Give R and Z in m.")
+            yield _blob_flux(grid, r, z, 0.5 * unit), 1.0, r, z
+        for across, up, size in _GUESSES:
+            r, z = chamber.r_centre + across * unit, chamber.z_centre + up * unit
+            yield _blob_flux(grid, r, z, size * unit), 1.0, r, z
 
 
 @lru_cache(maxsize=2 * len(_GUESSES))
-def _blob_flux(machine: Machine, r: float, z: float, minor: float) -> Floats:
+def _blob_flux(grid: Grid, r: float, z: float, minor: float) -> Floats:
     """The flux of one ampere, spread parabolically over an upright ellipse."""
-    grid = machine.grid
     rho = np.hypot(grid.r - r, (grid.z[:, None] - z) / 1.5) / minor
     nodes = np.maximum(1 - rho**2, 1e-9).astype(np.float32)[None]
     flux: Floats = np.empty_like(nodes)
@@ -260,12 +265,15 @@ def _blob_flux(machine: Machine, r: float, z: float, minor: float) -> Floats:
     return flux.reshape(rho.shape)
 
 
-def _vacuum_flux(name: str, currents: ArrayLike, table: Floats, ip: float) -> Floats:
-    """The conductors' flux, turned over if the plasma current is negative."""
-    values = np.asarray(currents, table.dtype)
-    if values.shape != table.shape[:1] or not math.isfinite(values.sum()):
+def _as_rows(maps: Floats) -> Floats:
+    return maps.reshape(len(maps), maps.shape[1] * maps.shape[2]).astype(np.float32)
+
+
+def _vacuum_flux(name: str, currents: ArrayLike, table: Floats) -> Floats:
+    values = np.asarray(currents, np.float32)
+    if values.shape != table.shape[:1] or not math.isfinite(values.dot(values)):
         raise InputError(f"{name} must be {len(table)} finite values (A), in the machine's order.")
-    flux: Floats = (values if ip > 0 else -values) @ table
+    flux: Floats = values.dot(table)
     return flux
 
 

@@ -13,14 +13,17 @@ import numpy as np
 
 from blindfit.flux.cells import Cells, plasma_cells
 from blindfit.flux.topology import Chamber, Topology, locate
-from blindfit.physics.anderson import accelerate, new_history
+from blindfit.physics.anderson import History, accelerate
 from blindfit.physics.poisson import Poisson, plasma_flux
 from blindfit.physics.profiles import from_edge, look_up, volume_average
 from blindfit.runtime.arrays import MU0, Floats
 from blindfit.runtime.compiled import fast_kernel
 
-_DEPTH = 6
 _MOST_STEPS = 60
+# Acceleration seeks any root, however unstable, so it waits until plain steps have come this near.
+_NEAR, _PLAIN_STEPS = 0.05, 10
+# Fewer cells than this cannot resolve a plasma.
+_LEAST_CELLS = 20
 # A Picard step goes about a third of the way to radial force balance.
 _RADIAL_GAIN = 2.0
 # The least vertical stiffness assumed, as a share of the plasma's own.
@@ -45,12 +48,15 @@ class Outcome(NamedTuple):
     topology: Topology
     p_scale: float
     ff_scale: float
+    changes: int
 
 
 @fast_kernel
 def iterate(
     chamber: Chamber,
     poisson: Poisson,
+    history: History,
+    changes: int,
     drive: Drive,
     maps: Floats,
     r: float,
@@ -61,31 +67,33 @@ def iterate(
     """Solve from a plasma whose axis is near (r, z), moving it by at most `reach` (m) a step.
 
     `maps` is float32 [4, z, r]. It holds the coils' flux and a guess at the plasma's, which is
-    improved in place, and receives the total flux and the node currents.
+    improved in place, and receives the total flux and the node currents. `changes` counts
+    those in `history` that a nearby problem left.
     """
     vacuum, own, psi, currents = maps[0], maps[1], maps[2], maps[3]
     work = np.empty((2, *own.shape), np.float32)
     fresh, image = work[0], work[1]
-    history = new_history(_DEPTH, own.size)
     flat_vacuum, flat_own, flat_psi = vacuum.reshape(-1), own.reshape(-1), psi.reshape(-1)
     flat_image = image.reshape(-1)
     residual = p_scale = ff_scale = np.nan
-    steps = recorded = np.int64(0)
+    steps, blended, follows = 0, False, False
     while True:
         steps += 1
         for n in range(flat_psi.size):
             flat_psi[n] = flat_vacuum[n] + flat_own[n]
         topology = locate(psi, chamber, r, z)
         if np.isnan(topology.psi_edge):
-            if recorded < 2:
+            if not blended:
                 break
             # The blend overshot and lost the plasma: go on from the last plain step.
             for n in range(flat_own.size):
                 flat_own[n] = flat_image[n]
-            recorded = np.int64(0)
+            changes, blended, follows = 0, False, False
             continue
         r, z = topology.axis.r, topology.axis.z
         cells = plasma_cells(psi, chamber.lattice, topology)
+        if cells.node.size < _LEAST_CELLS:
+            break
         p_scale, ff_scale = _spread_current(cells, topology, drive, currents)
         plasma_flux(poisson, maps[3:], work[:1])
         residual = _span(fresh, own, np.float32(1)) / _span(fresh, own, np.float32(0))
@@ -95,9 +103,11 @@ def iterate(
         most_across, most_up = reach / chamber.lattice.dr, reach / chamber.lattice.dz
         across, up = min(max(across, -most_across), most_across), min(max(up, -most_up), most_up)
         _shift(fresh, np.float32(across), np.float32(up), image)
-        accelerate(history, recorded, flat_own, flat_image)
-        recorded += 1
-    return Outcome(residual, steps, topology, p_scale, ff_scale)
+        if residual > _NEAR and steps < _PLAIN_STEPS:
+            changes, follows = 0, False
+        changes = accelerate(history, changes, follows, flat_own, flat_image)
+        blended, follows = changes > 0, True
+    return Outcome(residual, steps, topology, p_scale, ff_scale, changes)
 
 
 @fast_kernel
