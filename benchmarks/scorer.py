@@ -15,6 +15,8 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from scipy.interpolate import interpn
 from scipy.ndimage import gaussian_filter
 from skimage.measure import find_contours
@@ -97,6 +99,21 @@ def measure(shots, envelopes, scratch, fold_frames):
     print(f"| {' | '.join(about + cells)} |")
 
 
+def long_shots(shots, folder):
+    """The same frames and encoding, in shots as long as the challenge's, which average 221."""
+    tables = [pq.read_table(source.location) for source in find_shots(shots)]
+    folder.mkdir()
+    for number, group in enumerate(np.array_split(range(len(tables)), 3)):
+        table = tables[group[0]]
+        for index, column in enumerate(table.column_names):
+            if column.startswith("efit_") and "grid" not in column:
+                values = [value for n in group for value in tables[n][column][0].as_py()]
+                values = sorted(values) if column == "efit_times" else values
+                table = table.set_column(index, column, pa.array([values]))
+        pq.write_table(table, folder / f"{number}.parquet", compression="zstd")
+    return folder
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="the folder of shots/ and envelopes/")
@@ -105,7 +122,10 @@ def main():
     print("| Shots | Frames a shot | Official | Arithmetic | With reading | Whole command |")
     print("|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
-        for shots in sorted(path for path in (options.data / "shots").iterdir() if path.is_dir()):
+        sets = [
+            options.data / "shots" / name for name in ("mast", "diii-d-survey", "diii-d-series")
+        ]
+        for shots in [*sets, long_shots(sets[-1], Path(scratch, "diii-d-series, joined"))]:
             measure(shots, options.data / "envelopes", Path(scratch), options.frames)
 
 

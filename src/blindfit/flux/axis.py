@@ -8,11 +8,12 @@ from blindfit.runtime.compiled import kernel
 
 
 @kernel
-def fill_holes(phi: Floats) -> None:
-    """Set each non-finite pixel to 1 below its map's least finite one. An empty map becomes 0."""
+def sign_and_fill(phi: Floats, sign: float) -> None:
+    """Sign the maps, and put each non-finite pixel 1 below its map's least. An empty map is 0."""
     for t in range(phi.shape[0]):
         finite = 0
         for p in range(phi.shape[1]):
+            phi[t, p] *= sign
             finite += abs(phi[t, p]) < np.inf
         if finite == phi.shape[1]:
             continue

@@ -23,12 +23,6 @@ def hausdorff(first: Floats, second: Floats) -> Floats:
     return distances
 
 
-def major_radius(boundaries: Floats) -> Floats:
-    """(Rmax + Rmin)/2 of each frame's boundary, [frame, vertex, 2]."""
-    r = np.ascontiguousarray(boundaries[..., 0])
-    return np.asarray(0.5 * (r.max(axis=1) + r.min(axis=1)))
-
-
 @kernel
 def _hausdorff(first: Floats, second: Floats, distances: Floats) -> None:
     """A point matters only if no vertex is within the greatest distance so far.

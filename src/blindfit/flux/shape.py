@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from blindfit.flux.axis import fill_holes, find_axes
+from blindfit.flux.axis import find_axes, sign_and_fill
 from blindfit.flux.contour import POINTS, find_boundaries
 from blindfit.flux.envelope import Envelope
 from blindfit.flux.inductance import find_inductances, gradient_weights
@@ -48,16 +48,15 @@ def read_maps(psi: ArrayLike, envelope: Envelope, sign: int = 1) -> Shapes:
     field, crossed = np.empty((len(z), len(r))), np.empty((len(z), len(r)), np.uint8)
     for start in range(0, frames, batch):
         part = slice(start, start + batch)
-        phi = maps[: len(scalars[part])]
-        np.multiply(psi[part].reshape(phi.shape), sign, out=phi, dtype=float)
-        fill_holes(phi)
-        find_axes(phi, r, z, envelope.axis_candidates, zones, nodes, scalars[part])
-        find_boundaries(phi, r, z, zones, nodes, edges, path, boundary[part])
-        measure_outlines(boundary[part], scalars[part])
-        find_inductances(
-            phi, r, z, *_weights(envelope), boundary[part], field, crossed, scalars[part]
-        )
-    scalars[(scalars < LIMITS[:, 0]) | (scalars > LIMITS[:, 1])] = np.nan
+        found, outlines = scalars[part], boundary[part]
+        phi = maps[: len(found)]
+        phi[:] = psi[part].reshape(phi.shape)
+        sign_and_fill(phi, float(sign))
+        find_axes(phi, r, z, envelope.axis_candidates, zones, nodes, found)
+        find_boundaries(phi, r, z, zones, nodes, edges, path, outlines)
+        measure_outlines(outlines, found)
+        find_inductances(phi, r, z, *_weights(envelope), outlines, field, crossed, found)
+    _apply_limits(scalars)
     return Shapes(scalars, boundary)
 
 
@@ -100,3 +99,11 @@ def measure_outlines(boundaries: Floats, scalars: Floats) -> None:
         scalars[t, 3] = (r_geo - r_top) / a
         scalars[t, 4] = (r_geo - r_bottom) / a
         scalars[t, 5] = 2.0 * math.pi * abs(moment) / 6.0
+
+
+@kernel
+def _apply_limits(scalars: Floats) -> None:
+    for t in range(scalars.shape[0]):
+        for n in range(scalars.shape[1]):
+            if not LIMITS[n, 0] <= scalars[t, n] <= LIMITS[n, 1]:
+                scalars[t, n] = np.nan

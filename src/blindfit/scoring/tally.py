@@ -1,11 +1,12 @@
 """All that the metric needs to remember of one shot."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from blindfit.flux.distance import hausdorff, major_radius
+from blindfit.flux.distance import hausdorff
 from blindfit.flux.envelope import Envelope
 from blindfit.flux.shape import SCALARS, read_maps
 from blindfit.runtime.arrays import Floats
@@ -93,9 +94,8 @@ def tally_shot(
     for row, (values, label) in enumerate(((prediction.q95, "q95"), (prediction.beta_n, "betaN"))):
         if (values := _conforming(values, (frames,), label, faults)) is not None:
             series[1, row] = values
-    gaps = np.full(frames, np.nan)
     if psi is None:
-        sign = not_finite = 0
+        sign, not_finite, gaps = 0, 0, np.full(frames, np.nan)
     else:
         sign = sign or (-1 if sums[0, -1] < sums[0, -2] else 1)
         predicted = read_maps(psi, envelope, sign * truth.machine.flux_sign)
@@ -103,19 +103,15 @@ def tally_shot(
         gaps = hausdorff(true.boundary, predicted.boundary)
     _compare(series[0], series[1], sums[1:])
 
-    centres = major_radius(true.boundary)
-    bounded = ~np.isnan(centres)
-    gaps, distance = gaps[bounded], np.nan
-    if len(gaps):
-        distance = np.fmin(gaps * (len(gaps) / centres[bounded].sum()), 1.0).sum() / len(gaps)
+    distance, boundaries, boundaries_failed = _mean_distance(true.boundary, gaps)
     return Tally(
         name=name,
         frames=frames,
         sign=sign,
         moments=Moments(*sums.T),
-        distance=float(distance),
-        boundaries=len(gaps),
-        boundaries_failed=int(np.count_nonzero(np.isnan(gaps))),
+        distance=distance,
+        boundaries=boundaries,
+        boundaries_failed=boundaries_failed,
         pixels=true_psi.size,
         pixels_not_finite=not_finite,
         faults=tuple(faults),
@@ -140,6 +136,26 @@ def _similarity(true: Floats, predicted: Floats, sign: int) -> float:
     from blindfit.scoring.similarity import mean_ssim
 
     return mean_ssim(true, sign * predicted) if sign else 0.0
+
+
+@fast_kernel
+def _mean_distance(true: Floats, gaps: Floats) -> tuple[float, int, int]:
+    """D, and how many frames have a true boundary, and how many of those have no predicted one."""
+    count, radii = 0, 0.0
+    for t in range(len(gaps)):
+        inner = outer = true[t, 0, 0]
+        for n in range(true.shape[1]):
+            inner = true[t, n, 0] if true[t, n, 0] < inner else inner
+            outer = true[t, n, 0] if true[t, n, 0] > outer else outer
+        if not math.isnan(inner):
+            count, radii = count + 1, radii + 0.5 * (inner + outer)
+    failed, total = 0, 0.0
+    for t in range(len(gaps)):
+        if not math.isnan(true[t, 0, 0]):
+            relative = gaps[t] * count / radii
+            failed += math.isnan(relative)
+            total += relative if relative < 1.0 else 1.0
+    return total / count, count, failed
 
 
 @fast_kernel
