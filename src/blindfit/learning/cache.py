@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from blindfit import __version__
 from blindfit.flux.shape import map_scalars
 from blindfit.learning.features import profiles_of, readings_of
-from blindfit.learning.simulated import SimulatedSource
+from blindfit.learning.simulated import SimulatedSource, is_simulated
 from blindfit.machine import BUILT_IN, Machine
 from blindfit.machine.files import built_in_file, machine_from_json
 from blindfit.runtime.arrays import Floats, Ints
@@ -53,6 +53,7 @@ class CachedShot:
     good: Ints
     frames: int
     corrupt: int
+    simulated: bool
 
     def records(self) -> Records:
         """Mapped afresh each time, so that pages once read do not stay in this process."""
@@ -137,6 +138,7 @@ def _decode(source: Source, machine: Machine | None) -> tuple[Records, dict[str,
         "good": np.flatnonzero(sound & known).tolist(),
         "frames": len(psi),
         "corrupt": int((~sound).sum()),
+        "simulated": is_simulated(source),
     }
     return records, header, machine.model_dump_json()
 
@@ -164,9 +166,8 @@ def _open(source: Source, setting: str, stamp: str) -> CachedShot:
         raise ValueError("the entry is out of date")
     machine = _machine_in(path.with_name(header["machine"]))
     channels, good = np.array(header["channels"], np.float32), np.array(header["good"], np.int32)
-    return CachedShot(
-        source, path, stamp, machine, channels, good, header["frames"], header["corrupt"]
-    )
+    facts = (header[key] for key in ("frames", "corrupt", "simulated"))
+    return CachedShot(source, path, stamp, machine, channels, good, *facts)
 
 
 def _machine_in(path: Path) -> Machine:

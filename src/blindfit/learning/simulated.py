@@ -1,11 +1,13 @@
 """Shots that are simulated straight into the cache, for a machine that has no labels."""
 
+import re
 import zlib
 from dataclasses import dataclass
 from functools import lru_cache
 
 from blindfit.machine import Machine
 from blindfit.shots.shot import Shot
+from blindfit.shots.sources import ShotSource
 
 # More shots teach more than more frames of each.
 _FRAMES = 40
@@ -42,6 +44,11 @@ class SimulatedSource:
         return simulate_shot(
             self.machine, seed, self.row, frames=_FRAMES, limited=self.row % 4 == 3
         )
+
+
+def is_simulated(source: ShotSource | SimulatedSource) -> bool:
+    """Files that `blindfit simulate` wrote say so in their names."""
+    return isinstance(source, SimulatedSource) or bool(re.search(r"_sim_\d+_\d{7}$", source.name))
 
 
 @lru_cache(maxsize=8)

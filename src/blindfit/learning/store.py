@@ -68,6 +68,10 @@ def check_destination(folder: Path) -> None:
         folder.is_dir() and (_is_model(folder) or not any(folder.iterdir()))
     ):
         raise InputError(f"{folder}: it exists and is not a model. Choose a new or empty folder.")
+    check_writable(folder)
+
+
+def check_writable(folder: Path) -> None:
     nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise InputError(f"{folder}: nothing can be written in {nearest}. Choose another folder.")

@@ -66,9 +66,14 @@ class Corpus:
         }
 
 
+def identity(source: Source) -> tuple[str, int | None]:
+    """The same for one shot, by whichever path or link it was named."""
+    return os.path.realpath(source.location), source.row
+
+
 def shuffled(sources: Sequence[AnySource], seed: int) -> list[AnySource]:
     """Each shot once, so that one named twice cannot fall on both sides of a split."""
-    distinct = list({(os.path.realpath(s.location), s.row): s for s in sources}.values())
+    distinct = list({identity(source): source for source in sources}.values())
     return [distinct[n] for n in np.random.default_rng(seed).permutation(len(distinct))]
 
 
@@ -103,29 +108,32 @@ def gather(
         )
     corrupt = sum(shot.corrupt for shot in read)
     lacking = sum(shot.frames - len(shot.good) for shot in read) - corrupt
-    held_out = min(max(1, round(VALIDATION_SHARE * len(shots))), MAX_VALIDATION_SHOTS)
     corpus = Corpus(
-        shots[held_out:],
-        shots[:held_out],
+        *_split(shots),
         {"corrupt_labels": corrupt, "missing_inputs": lacking},
         failures,
         len(order) - len(read) - len(failures),
     )
     say(
         f"Training on {len(corpus.training):,} shots ({corpus.frames:,} frames) and validating on "
-        f"{held_out:,}. Set aside {corrupt:,} frames with corrupt labels, and {lacking:,} that "
-        "lack an input or a plasma."
+        f"{len(corpus.validation):,}. Set aside {corrupt:,} frames with corrupt labels, and "
+        f"{lacking:,} that lack an input or a plasma."
     )
     if corpus.skipped:
         say(f"There was no time to read {corpus.skipped:,} more shots. Run again to add to these.")
     return corpus
 
 
-def shot_shares(shots: Sequence[CachedShot]) -> Floats:
-    """How often to draw each shot. A shot's frames are alike, so many count as little more than one."""
-    weights = np.array([len(shot.good) for shot in shots]) ** 0.25
-    shares: Floats = weights / weights.sum()
-    return shares
+def _split(shots: list[CachedShot]) -> tuple[list[CachedShot], list[CachedShot]]:
+    """Training and validation shots. Real and simulated ones each give their share, real first."""
+    validation = []
+    for simulated in (False, True):
+        kind = [shot for shot in shots if shot.simulated == simulated]
+        held_out = min(round(VALIDATION_SHARE * len(kind)), MAX_VALIDATION_SHOTS)
+        validation += kind[:held_out]
+    validation = validation or shots[:1]
+    training = [shot for shot in shots if shot not in validation]
+    return training, validation
 
 
 def spread(
@@ -146,7 +154,9 @@ def principal_components(maps: Floats, count: int) -> tuple[Floats, Floats]:
     from sklearn.utils.extmath import randomized_svd
 
     mean = maps.mean(axis=0)
-    components = randomized_svd(maps - mean, min(count, *maps.shape), n_iter=2, random_state=0)[2]
+    # Without a normaliser, float32 loses the small components, which hold the plasma's shape.
+    options = {"n_iter": 2, "power_iteration_normalizer": "QR", "random_state": 0}
+    components = randomized_svd(maps - mean, min(count, *maps.shape), **options)[2]
     return mean, np.ascontiguousarray(components)
 
 

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 import torch
 
+from blindfit.flux.envelope import dilate
 from blindfit.learning import features, networks
 from blindfit.learning.cache import CachedShot
 from blindfit.learning.model import Array, Arrays
@@ -17,9 +18,7 @@ from blindfit.learning.surrogate import EXTRA_OUTPUTS, FEATURE_LIMIT, LOG_LIMIT,
 from blindfit.learning.training import tables as fixed
 from blindfit.learning.training.corpus import (
     Corpus,
-    deviation,
     principal_components,
-    shot_shares,
     spread,
 )
 from blindfit.learning.training.examples import Inputs, Shelf, Variation, inputs_of
@@ -29,9 +28,10 @@ from blindfit.learning.training.sensitivity import Anchors, shape_jacobians
 from blindfit.machine.greens import circuit_flux
 from blindfit.runtime.arrays import Floats, Ints
 from blindfit.runtime.files import cache_folder
+from blindfit.scoring import envelope_from_wall
 
 _SAMPLE_FRAMES, _VALIDATION_FRAMES, _ANCHORS = 6000, 4000, 400
-_BATCH, _BLOCK_SHOTS, _FRAMES_PER_DRAW = 256, 192, 64
+_BATCH, _BLOCK_SHOTS, _DRAW = 256, 192, 64
 # Projecting the corpus may take this share of a time budget.
 _PROJECTION_SHARE = 0.3
 # The metric's weights of q95 and βN, the seven scalars and, as if D were near 0.02, four extremes.
@@ -47,8 +47,8 @@ class Design:
     probes: int = 32
     causal: bool = False
     learning_rate: float = 3e-3
-    weight_decay: float = 0.1
-    dropout: float = 0.0
+    weight_decay: float = 0.5
+    dropout: float = 0.2
     steps_per_shot: int = 100
     variation: Variation = field(default_factory=Variation)
 
@@ -114,17 +114,19 @@ class _Problem:
         # A map that does not go with its currents would take a component for itself.
         distance = np.linalg.norm(plasma - np.median(plasma[::7], axis=0), axis=1)
         plasma = plasma[distance <= 10 * np.median(distance)]
-        self.mean, self.components = principal_components(plasma, self.design.components)
-        self.scale = deviation((plasma - self.mean) @ self.components.T)
-        self.scale = np.maximum(self.scale, 1e-5 * np.linalg.norm(self.mean), dtype=np.float32)
-        self.scale = np.minimum(self.scale, np.linalg.norm(self.mean))
-        basis = self.scale[:, None] * self.components
+        # Components are spent where the plasma is, not on the coils that lie within the grid.
+        care = np.where(dilate(envelope_from_wall(machine).mask), 1, 0.15).astype("f4").ravel()
+        mean, components = principal_components(plasma * care, self.design.components)
+        self.mean = mean / care
+        scale = ((plasma - self.mean) @ (components * care).T).std(axis=0)[:, None]
+        scale += 1e-5 * np.linalg.norm(mean)
+        basis, self.projection = scale * components / care, (components * care / scale).T
         tables["maps"] = machine.flux_sign * np.vstack([self.vacuum, self.mean, basis])
-        self.vacuum_coefficients = self.vacuum @ self.components.T / self.scale
+        self.vacuum_coefficients = self.vacuum @ self.projection
 
         units = np.exp(np.log(held[:, :2]) @ UNIT_POWERS)
         typical = np.maximum(np.median(scalars / units[:, :2], axis=0), 0.01 / units[:, :2].mean(0))
-        errors = [0.1 * self.scale[0] / np.sqrt(total.shape[1]), *(0.1 * typical)]
+        errors = [0.1 * np.sqrt(np.mean(basis[0] ** 2)), *(0.1 * typical)]
         tables["log_offset"] = np.log([*typical, *errors], dtype=np.float32)
 
         anchors = total[self.rng.permutation(len(total))[: self.plan.afford(_ANCHORS)]]
@@ -135,7 +137,7 @@ class _Problem:
         spreads = [*np.maximum(shapes.std(axis=0), floors), *[shapes[:, 0].mean()] * 4]
         self.constants = {
             "jacobians": shape_jacobians(machine, anchors, basis) / np.array(spreads),
-            "flux_weights": self.scale**2 / total.shape[1],
+            "flux_weights": np.mean(basis**2, axis=1),
             "flux_variance": (total * ip).var(dtype=float),
             "scalar_std": np.maximum(scalars.std(axis=0), 0.05),
             "term_weights": _TERM_WEIGHTS,
@@ -153,7 +155,7 @@ class _Problem:
         """The targets' coefficients still include the coils' flux, which `_columns` takes off."""
         inputs = inputs_of(self.tables, shot, frames, self.design.causal)
         total, scalars = self._labels(shot, frames, inputs.held)
-        coefficients = (total - self.mean) @ self.components.T / self.scale
+        coefficients = (total - self.mean) @ self.projection
         targets = np.column_stack([coefficients, scalars, self.anchors.nearest(total)])
         return inputs, targets.astype(np.float32)
 
@@ -169,20 +171,22 @@ class _Problem:
         ]
 
     def task(self, shelf: Shelf) -> Task:
-        design, shares = self.design, shot_shares(shelf.shots)
+        design = self.design
 
         def block(rng: np.random.Generator) -> list[Batch]:
             rows = []
-            for index in rng.choice(len(shares), _BLOCK_SHOTS, p=shares):
-                inputs, targets = shelf.draw(index, _FRAMES_PER_DRAW, rng)
-                inputs = design.variation.vary(inputs, self.strength, rng)
-                rows.append(self._columns(shelf.shots[index], inputs, targets))
+            # Shots are drawn alike, so a few real slices are not lost among long simulated shots.
+            for index in rng.integers(len(shelf.shots), size=_BLOCK_SHOTS):
+                shot, (inputs, targets) = shelf.shots[index], shelf.draw(index, _DRAW, rng)
+                # However many there are, simulated shots share the simulator's assumptions.
+                inputs = design.variation.vary(inputs, 1 if shot.simulated else self.strength, rng)
+                rows.append(self._columns(shot, inputs, targets))
             return in_batches([np.concatenate(c) for c in zip(*rows, strict=True)], _BATCH, rng)
 
         picks = spread(self.corpus.validation, self.plan.afford(_VALIDATION_FRAMES), self.rng)
         rows = [self._columns(shot, *self.examples(shot, frames)) for shot, frames in picks]
         validation = in_batches([np.concatenate(c) for c in zip(*rows, strict=True)], 1024)
-        sizes = (self.tables["mean"].size, self.scale.size + EXTRA_OUTPUTS)
+        sizes = (self.tables["mean"].size, self.projection.shape[1] + EXTRA_OUTPUTS)
         device = choose_device()
         constants = {
             name: torch.tensor(np.asarray(value, np.float32), device=device)
@@ -202,7 +206,7 @@ class _Problem:
 
 
 def _loss(constants: Arrays, weights: Arrays, batch: Sequence[Array], layers: Layers) -> Array:
-    """Each member's 1 − S to first order, softened for outliers, plus a little for its error bars."""
+    """Each member's 1 − S to first order, softened for outliers, and a little for error bars."""
     x, log_units, coefficients, scalars, anchors = batch
     outputs = networks.ensemble(weights, x, layers)
     logs = outputs[..., -EXTRA_OUTPUTS:].clamp(max=LOG_LIMIT) + constants["log_offset"] + log_units
@@ -221,7 +225,8 @@ def _loss(constants: Arrays, weights: Arrays, batch: Sequence[Array], layers: La
     errors = torch.cat([flux_error.sqrt()[..., None], scalar_miss.abs()], dim=2).detach()
     ratio = (errors + 1e-12).log() - logs[..., 2:]
     likelihood = ratio.clamp(max=3).exp() - ratio - 1 + 20 * (ratio - 3).relu()
-    return score.mean() + 1e-3 * likelihood.mean()
+    # The error bars are trained, but have no say in which weights validate best.
+    return score.mean() + 1e-3 * (likelihood - likelihood.detach()).mean()
 
 
 def _soften(square: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The default recipe's examples: projected once into a scratch file, and varied as they are drawn."""
+"""The default recipe's examples: projected once into a scratch file, and varied when drawn."""
 
 from dataclasses import dataclass
 from typing import IO, NamedTuple
@@ -63,10 +63,11 @@ class Variation:
     With few shots, a network would otherwise know each by its calibration errors.
     """
 
-    coil_gain: float = 0.01
+    coil_gain: float = 0.006
     thomson_noise: float = 0.08
     thomson_gain: float = 0.1
     temperature_trade: float = 0.3
+    peaking: float = 0.4
     no_history: float = 0.3
     channel_gap: float = 0.2
     no_thomson: float = 0.03
@@ -89,6 +90,13 @@ class Variation:
         logs = noise(self.thomson_noise, *profiles.shape) * rng.random((frames, 1, 1), np.float32)
         # Te and ne trade against each other at the same pressure, which leaves the flux as it is.
         trade = noise(self.temperature_trade, frames, 1, 1) * np.array([[1], [-1]], np.float32)
+        # Profiles grow more or less peaked about their typical value, and the edge stays put.
+        total = np.nansum(profiles, axis=2, keepdims=True, dtype=float)
+        typical = (total / np.maximum(np.isfinite(profiles).sum(axis=2, keepdims=True), 1)).astype(
+            "f4"
+        )
+        height = profiles / (profiles + typical + 1e-9)
+        logs += noise(self.peaking, frames, 2, 1) * 4 * (height - 0.55) * np.minimum(4 * height, 1)
         profiles = profiles * np.exp(logs + trade + noise(self.thomson_gain, frames, 2, 1) / 2)
         # A run of neighbouring channels, as when a system is off or has moved, and some others.
         ends = np.sort(rng.uniform(-0.3, 1.3, (frames, 2)) * channels, axis=1)

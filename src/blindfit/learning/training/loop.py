@@ -15,6 +15,7 @@ import safetensors.torch
 import torch
 from safetensors import SafetensorError, safe_open
 from torch.nn import functional
+from torch.optim.adamw import adamw
 
 from blindfit import __version__
 from blindfit.learning.model import Array, Arrays
@@ -23,7 +24,8 @@ from blindfit.learning.training.plan import Plan, say
 from blindfit.runtime.errors import InputError
 from blindfit.runtime.files import atomic_path, cache_folder
 
-SECONDS_BETWEEN_CHECKPOINTS = 15.0
+# Checkpoints are a tenth of the time so far apart, within these limits.
+CHECKPOINT_SECONDS = (2.0, 60.0)
 _CHECKS = 10
 
 Batch = Sequence[Array]
@@ -87,7 +89,7 @@ def optimise(task: Task, plan: Plan) -> tuple[Arrays, dict[str, object]]:
             loss = run.validate()
             if state.seconds > 5:
                 say(f"{min(share, 1):4.0%}  step {state.steps:,}  validation loss {loss:.5f}")
-        if share < 1 and clock() - saved > SECONDS_BETWEEN_CHECKPOINTS:
+        if share < 1 and clock() - saved > np.clip(state.seconds / 10, *CHECKPOINT_SECONDS):
             run.save()
             saved = clock()
     run.checkpoint.unlink(missing_ok=True)
@@ -106,9 +108,10 @@ class _Run:
             for name, array in task.weights.items()
         }
         self.best = {name: tensor.detach().clone() for name, tensor in self.weights.items()}
-        self.optimiser = torch.optim.AdamW(
-            self.weights.values(), betas=(0.9, 0.99), weight_decay=task.weight_decay, fused=True
+        self.means, self.squares = (
+            {name: torch.zeros_like(tensor) for name, tensor in self.best.items()} for _ in range(2)
         )
+        self.counts = {name: torch.zeros((), device=self.device) for name in self.best}
         self.layers = Layers(
             functional.relu,
             functional.silu,
@@ -124,11 +127,30 @@ class _Run:
             self._resume()
 
     def step(self, batch: Batch, rate: float) -> None:
-        self.optimiser.param_groups[0]["lr"] = self.task.learning_rate * rate
-        self.optimiser.zero_grad()
-        self.task.loss(self.weights, self._tensors(batch), self.layers).backward()  # type: ignore[no-untyped-call]
-        if torch.nn.utils.clip_grad_norm_(self.weights.values(), 1.0, foreach=True).isfinite():
-            self.optimiser.step()
+        """AdamW as a function, since the class takes over a second to import the compiler."""
+        weights = list(self.weights.values())
+        loss = self.task.loss(self.weights, self._tensors(batch), self.layers)
+        gradients = list(torch.autograd.grad(loss, weights))
+        norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
+        if norm.isfinite():
+            with torch.no_grad():
+                adamw(
+                    weights,
+                    [gradient.contiguous() for gradient in gradients],
+                    list(self.means.values()),
+                    list(self.squares.values()),
+                    [],
+                    list(self.counts.values()),
+                    fused=True,
+                    grad_scale=norm.clamp(min=1),  # which clips the gradient
+                    amsgrad=False,
+                    beta1=0.9,
+                    beta2=0.99,
+                    lr=self.task.learning_rate * rate,
+                    weight_decay=self.task.weight_decay,
+                    eps=1e-8,
+                    maximize=False,
+                )
         self.progress.steps += 1
 
     @torch.no_grad()
@@ -142,25 +164,20 @@ class _Run:
         return loss
 
     def save(self) -> None:
-        tensors = {}
-        for name, tensor in self.weights.items():
-            parts = {"weights": tensor, "best": self.best[name], **self.optimiser.state[tensor]}
-            tensors |= {f"{part}/{name}": value.detach().cpu() for part, value in parts.items()}
+        tensors = {key: tensor.detach().cpu() for key, tensor in self._state().items()}
+        progress = json.dumps(vars(self.progress))
         with atomic_path(self.checkpoint) as draft:
-            safetensors.torch.save_file(
-                tensors, draft, {"progress": json.dumps(vars(self.progress))}
-            )
+            safetensors.torch.save_file(tensors, draft, {"progress": progress})
+
+    def _state(self) -> dict[str, torch.Tensor]:
+        parts = (self.weights, self.best, self.means, self.squares, self.counts)
+        return {f"{n}/{name}": x for n, part in enumerate(parts) for name, x in part.items()}
 
     def _resume(self) -> None:
         with safe_open(self.checkpoint, "pt") as file, torch.no_grad():
+            for key, tensor in self._state().items():
+                tensor.copy_(file.get_tensor(key))
             self.progress = Progress(**json.loads(file.metadata()["progress"]))
-            for key in file.keys():  # noqa: SIM118
-                part, name = key.split("/")
-                tensor = file.get_tensor(key).to(self.device, copy=True)
-                if part in ("weights", "best"):
-                    getattr(self, part)[name].copy_(tensor)
-                else:
-                    self.optimiser.state[self.weights[name]][part] = tensor
         say(f"Resuming an interrupted run from step {self.progress.steps:,}.")
 
     def _tensors(self, batch: Batch) -> Batch:

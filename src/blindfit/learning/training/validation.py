@@ -37,7 +37,9 @@ def validate(model: Model, picks: Picks) -> Score:
 
 def calibrate(model: Model, picks: Picks) -> Arrays:
     """The `error_map` and `error_scale` with which the error bars cover as a normal's would."""
-    grid = model.machine.grid
+    grid, real = model.machine.grid, [pick for pick in picks if not pick[0].simulated]
+    # Errors on simulated shots are smaller, and say little of those on real ones.
+    picks = real if len(real) >= 3 else picks
     plain = {"error_map": np.ones((grid.nz, grid.nr), "f4"), "error_scale": np.ones(3, "f4")}
     flux, q95, beta_n = [], [], []
     for answer, truth in _answers(replace(model, arrays=model.arrays | plain), picks):

@@ -1,0 +1,127 @@
+import json
+import shutil
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from blindfit import InputError, align, find_shots, load_model, read_shot, write_shot
+from blindfit.learning.training import comparison, loop
+from blindfit.learning.training.run import train
+
+
+def same_weights(first, second):
+    return all(np.array_equal(array, second.arrays[name]) for name, array in first.arrays.items())
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(few, monkeypatch, capsys):
+    whole = train(few, recipe="realtime", steps=120)
+    assert not same_weights(whole, train(few, recipe="realtime", steps=120, seed=1))
+    save = loop._Run.save
+
+    def save_and_stop(run):
+        save(run)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "CHECKPOINT_SECONDS", (0, 0))
+        patch.setattr(loop._Run, "save", save_and_stop)
+        with pytest.raises(KeyboardInterrupt):
+            train(few, recipe="realtime", steps=120)
+    assert same_weights(whole, train(few, recipe="realtime", steps=120))
+    assert "Resuming" in capsys.readouterr().err
+
+
+def test_the_clock_stops_a_long_run(few):
+    began = time.monotonic()
+    model = train(few, recipe="mlp", steps=10**9, minutes=0.06)
+    assert model.record["settings"]["steps"] < 10**6 and time.monotonic() - began < 60
+
+
+def test_the_command_trains_on_six_shots_and_names_a_bad_one(cli, few, tmp_path):
+    (tmp_path / "bad.parquet").write_text("not Parquet")
+    output = tmp_path / "model"
+    done = cli(
+        "train", *few, tmp_path / "bad.parquet", "-o", output, "--minutes", 0.15, "-j1", code=2
+    )
+    assert "bad.parquet" in done.stderr
+    record = load_model(output).record
+    assert record["recipe"] == "default" and record["data"]["partial"]
+    assert sorted(record["split"]["training"] + record["split"]["validation"]) == [
+        f.stem for f in few
+    ]
+    assert 0 < record["validation"]["S"] <= 1 and record["training_seconds"] > 0
+
+
+def test_a_machine_with_no_labels_gets_a_model(mast_shot):
+    model = train(simulate="mast", simulated_shots=12, recipe="realtime", steps=200)
+    psi, truth = model(align(mast_shot)).psi, mast_shot.truth.psi
+    assert np.mean((psi - truth) ** 2) < 0.2 * truth.var()
+
+
+def test_two_one_frame_shots_without_thomson_are_enough(few, unseen, tmp_path):
+    for path in few[:2]:
+        shot = read_shot(path)
+        labels = {k: getattr(shot.truth, k)[5:6] for k in ("time", "psi", "q95", "beta_n")}
+        shot = replace(shot, time=labels["time"], thomson=(), truth=replace(shot.truth, **labels))
+        write_shot(shot, tmp_path / path.name)
+    for recipe in ("default", "ridge", "mlp"):
+        model = train(tmp_path, tmp_path / recipe, recipe, steps=5)
+        assert np.isfinite(model(align(unseen[0])).psi).all()
+
+
+def test_bad_requests_are_refused_before_any_work(few, tmp_path):
+    with pytest.raises(InputError, match="no recipe 'forest'"):
+        train(few, recipe="forest")
+    with pytest.raises(InputError, match="budget"):
+        train(few, minutes=0)
+    with pytest.raises(InputError, match="needs 2"):
+        train(few[:1])
+    write_shot(read_shot(few[0], labels=False), tmp_path / "inputs.parquet")
+    with pytest.raises(InputError, match="no labels"):
+        train(tmp_path)
+    with pytest.raises(InputError, match="not a model"):
+        train(few, tmp_path)
+
+
+def test_retraining_replaces_only_the_models_own_files(folder, few, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / "model")
+    (copy / "notes.txt").write_text("mine")
+    train(few, copy, "Ridge")
+    assert load_model(copy).record["recipe"] == "ridge"
+    assert (copy / "notes.txt").exists() and not (copy / "model.onnx").exists()
+
+
+def test_a_damaged_or_newer_model_is_refused(folder, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / "model")
+    (copy / "weights.safetensors").write_bytes(
+        (folder / "weights.safetensors").read_bytes()[:-1] + b"x"
+    )
+    with pytest.raises(InputError, match="damaged"):
+        load_model(copy)
+    (copy / "model.json").write_text('{"format": 2}')
+    with pytest.raises(InputError, match="Upgrade"):
+        load_model(copy)
+
+
+def test_folds_test_every_shot_once_and_never_train_on_it(shots):
+    sources = find_shots(shots)
+    folds = comparison.split(sources[:10], folds=3, also=sources)
+    assert sorted(shot.name for fold in folds for shot in fold.test) == [
+        s.name for s in sources[:10]
+    ]
+    assert all(set(fold.training) == set(sources) - set(fold.test) for fold in folds)
+
+
+def test_the_command_compares_on_one_split(cli, shots, folder, tmp_path):
+    done = cli(
+        "compare", shots, "--recipe", "ridge,portable,physics", "-o", tmp_path, "-j1", "--json"
+    )
+    results = json.loads(done.stdout)["results"]
+    assert results["ridge"]["S"] > results["portable"]["S"]
+    assert {result["n_shots"] for result in results.values()} == {6}
+    assert "| physics" in (tmp_path / "comparison.md").read_text(encoding="utf-8")
+    assert (tmp_path / "comparison.png").read_bytes().startswith(b"\x89PNG")
+    with pytest.raises(InputError, match="trained on"):
+        comparison.refuse_leak(folder, comparison.split(find_shots(shots)))
