@@ -28,7 +28,7 @@ def with_other_labels(clean, folder):
 
 @pytest.fixture(scope="module", params=CLEAN)
 def run(request, cli, data, tmp_path_factory):
-    """One machine's results by shot name, the clean shot's as `clean`, and the command's messages."""
+    """The clean shot's result, each file's, and the command's messages, for one machine."""
     folder, clean = tmp_path_factory.mktemp("awkward"), data / "shots" / CLEAN[request.param]
     awkward = sorted(data.glob(f"awkward/*/{request.param}_*.parquet"))
     code = 2 if any(file.parent.name == "refused" for file in awkward) else 0

@@ -11,6 +11,7 @@ from blindfit.cli.reconstruct import parse_times
 from blindfit.formats.netcdf import from_dataset
 from blindfit.formats.predictions import open_prediction
 from blindfit.shots.parquet import write_shot
+from blindfit.shots.sources import find_shots
 
 BLOB = ("--model", "toy_models:blob")
 
@@ -93,3 +94,9 @@ def test_times():
     for text in ("0:1", "0:1:0", "1:0:0.1", "0:1e9:1", "100ms"):
         with pytest.raises(typer.BadParameter):
             parse_times(text)
+
+
+def test_a_result_beside_its_tables_is_not_taken_for_a_shot(tmp_path):
+    (tmp_path / "currents.csv").write_text("time [s],Ip [kA]\n0.1,200\n")
+    (tmp_path / "result.nc").touch()
+    assert [source.location for source in find_shots(tmp_path)] == [str(tmp_path)]
