@@ -55,14 +55,21 @@ def matplotlib_milliseconds(shot, result, frames=30):
     canvas = FigureCanvasAgg(Figure((4, 8)))
     axes, grid = canvas.figure.subplots(), shot.machine.grid
 
-    def redraw():
-        for frame in np.linspace(0, len(shot.time) - 1, frames).astype(int):
-            axes.clear()
-            for maps in (shot.truth.psi, result.psi.values):
-                axes.contour(grid.r, grid.z, maps[frame], 16)
-            canvas.draw()
+    costs = []
+    for frame in np.linspace(0, len(shot.time) - 1, frames).astype(int):
+        start = time.process_time()
+        axes.clear()
+        for maps in (shot.truth.psi, result.psi.values):
+            axes.contour(grid.r, grid.z, maps[frame], 16)
+        canvas.draw()
+        costs.append(time.process_time() - start)
+    return 1000 * np.median(costs)
 
-    return 1000 * seconds(redraw) / frames
+
+def browser_cpu(page):
+    """Seconds that all of the browser's processes have used."""
+    session = page.context.browser.new_browser_cdp_session()
+    return sum(one["cpuTime"] for one in session.send("SystemInfo.getProcessInfo")["processInfo"])
 
 
 def open_page(page, url):
@@ -83,13 +90,15 @@ def time_shot(page, folder, machine, frames):
         taken = seconds(subprocess.run, command, repeats=repeats, check=True, capture_output=True)
         print(f"  view -o {suffix:<6}{taken:5.1f} s, {output.stat().st_size / 1e6:.1f} MB")
     opening = seconds(open_page, page, prediction.with_suffix(".html").as_uri())
+    before = browser_cpu(page)
     script, whole = min((np.array(page.evaluate(SCRUB)) for _ in range(3)), key=np.sum).T
+    cpu = 1000 * (browser_cpu(page) - before) / (3 * len(whole))
     peer = matplotlib_milliseconds(shot, result)
     print(f"  opening the file {opening:.2f} s")
     print(
         f"  scrubbing {whole.mean():.1f} ms a frame (script {script.mean():.1f}, 95th percentile "
-        f"{np.quantile(whole, 0.95):.1f}, slowest {whole.max():.1f}); Matplotlib {peer:.1f} ms, "
-        f"{peer / whole.mean():.1f} times as long"
+        f"{np.quantile(whole, 0.95):.1f}, slowest {whole.max():.1f})\n"
+        f"  CPU {cpu:.1f} ms a frame; Matplotlib {peer:.1f} ms, {peer / cpu:.1f} times as much"
     )
     return path
 

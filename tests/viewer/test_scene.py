@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -95,6 +96,12 @@ def test_a_submission_of_other_shots_is_refused(fold):
         Catalogue(shots[2:], fold / "submission.npz")
     with pytest.raises(InputError, match=r"\(6, 65, 65\), and that shot needs \(8, 65, 65\)"):
         Catalogue(shots[::-1], fold / "submission.npz").scene(0)
+
+
+def test_an_upload_zip_is_not_taken_for_an_empty_prediction(fold, tmp_path):
+    upload = shutil.make_archive(tmp_path / "upload", "zip", fold, "submission.npz")
+    with pytest.raises(InputError, match=r"upload\.zip"):
+        Catalogue(find_shots(fold / "shots"), upload)
 
 
 def test_a_shot_that_the_prediction_lacks_is_shown_alone(fold, make_pair, tmp_path):

@@ -83,6 +83,11 @@ class Catalogue:
 
     def _places(self, names: list[str] | None, count: int) -> list[int | None]:
         """Where each shot is in the prediction."""
+        if not count:
+            raise InputError(
+                f"{self._prediction}: it holds no shot's maps. Give a .nc or .npz that "
+                "`reconstruct` wrote; an upload zip must be unpacked first."
+            )
         if names and names != self.names:
             places = {name: place for place, name in enumerate(names)}
             if len(places) == len(names) and places.keys() & set(self.names):
@@ -113,6 +118,5 @@ class Catalogue:
             usable = values is not None and values.shape == (frames,)
             return np.asarray(values, float) if usable else np.full(frames, np.nan)
 
-        psi = np.where(np.isfinite(arrays.psi), arrays.psi, np.nan).astype(float)
-        q95, beta_n = series(arrays.q95), series(arrays.beta_n)
+        psi, q95, beta_n = arrays.psi.astype(float), series(arrays.q95), series(arrays.beta_n)
         return Equilibria(shot.machine, shot.time, psi, q95, beta_n, np.zeros(frames, int))

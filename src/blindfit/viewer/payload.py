@@ -11,6 +11,7 @@ import numpy as np
 
 from blindfit.equilibria import Equilibria
 from blindfit.runtime.arrays import Floats
+from blindfit.runtime.errors import InputError
 from blindfit.viewer import palette, quantities, shapes
 from blindfit.viewer.scene import Scene
 
@@ -19,6 +20,8 @@ from blindfit.viewer.scene import Scene
 MAX_NODES = 65
 MAX_VERTICES = 128
 MAX_CHANNELS = 400
+# Browsers cannot open a file of much more.
+MAX_FRAMES = 20_000
 
 _SHAPE = {
     "kappa": "κ",
@@ -31,6 +34,11 @@ _MISSING = 65535
 
 
 def pack_scene(scene: Scene) -> bytes:
+    if len(scene.time) > MAX_FRAMES:
+        raise InputError(
+            f"{scene.name}: it has {len(scene.time):,} frames, and a page holds {MAX_FRAMES:,}. "
+            "Reconstruct fewer with --times, and give that result as --prediction."
+        )
     machine, traces = scene.machine, quantities.traces(scene)
     grid = machine.grid
     return pack(

@@ -80,8 +80,7 @@ def traces(scene: Scene) -> list[Trace]:
             values, deviation = getattr(layer, key), layer.details.get(f"{key}_std")
             spread = None if deviation is None else SIGMAS * deviation
             series.append(Series(role, role, values, spread))
-            # Flagged frames can be wild, and must not flatten the rest.
-            kept = values[layer.status == 0] if (layer.status == 0).any() else values
+            kept = values[_trusted(layer)]
             room = 0.0 if spread is None else np.median(np.nan_to_num(spread))
             trusted += [kept - room, kept + room]
         if series:
@@ -185,15 +184,14 @@ def _flux_at(layer: Equilibria, r: Floats, z: Floats) -> Floats:
 
 def flux_difference(scene: Scene) -> Floats:
     """Reconstruction minus truth, [frame, z, r] in mWb/rad."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        return 1e3 * (scene.layers[RECONSTRUCTION].psi - scene.layers[TRUTH].psi)
+    return 1e3 * (scene.layers[RECONSTRUCTION].psi - scene.layers[TRUTH].psi)
 
 
 def difference_limit(scene: Scene) -> float:
     """The end of a colour scale (mWb/rad) that serves most frames."""
     sizes = np.abs(flux_difference(scene)[:, _inside(scene)])
-    sizes = sizes[np.isfinite(sizes)]
-    return float(f"{np.quantile(sizes, 0.98):.2g}") or 1.0 if sizes.size else 1.0
+    sizes = sizes[_trusted(scene.layers[RECONSTRUCTION])[:, None] & (sizes > 0)]
+    return float(f"{np.quantile(sizes, 0.98):.2g}") if sizes.size else 1.0
 
 
 def measures(scene: Scene) -> list[Measure]:
@@ -232,6 +230,12 @@ def _subdivide(polygons: Floats, points: int = 1024) -> Floats:
     start, end = polygons[:, before], polygons[:, (before + 1) % vertices]
     fine: Floats = start + (end - start) * (share / points)[:, None]
     return np.where(np.isfinite(fine).all(axis=(1, 2), keepdims=True), fine, np.nan)
+
+
+def _trusted(layer: Equilibria) -> Bools:
+    """The frames that set a scale. Flagged ones can be wild, and must not flatten the rest."""
+    clean: Bools = layer.status == 0
+    return clean if clean.any() else ~clean
 
 
 def _inside(scene: Scene) -> Bools:

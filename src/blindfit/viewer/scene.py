@@ -18,6 +18,8 @@ from blindfit.shots.truth import Truth
 TRUTH, RECONSTRUCTION = "truth", "reconstruction"
 # Frames this close (s) are the same frame.
 SAME_TIME = 1e-5
+# No flux (Wb/rad), q95 or βN comes near this, so a larger one is drawn as missing.
+ABSURD = 1e6
 
 
 @dataclass(frozen=True)
@@ -61,13 +63,14 @@ class Scene:
         else:
             ip = self.inputs.ip
         ip = np.abs(np.nan_to_num(ip))
-        flat_top = np.flatnonzero(ip >= 0.9 * ip.max())
-        trusted = [frame for frame in flat_top if not self.flags(frame)] or list(flat_top)
-        return int(trusted[len(trusted) // 2])
+        flat_top: list[int] = np.flatnonzero(ip >= 0.9 * ip.max()).tolist()
+        trusted = [frame for frame in flat_top if not self.flags(frame)] or flat_top
+        return trusted[len(trusted) // 2]
 
 
 def make_scene(shot: Shot | None, result: Equilibria | None, name: str = "") -> Scene:
     """Put a shot and its result, or either alone, on the result's frames."""
+    result = None if result is None else _without_absurdities(result)
     if shot is None:
         if result is None:
             raise InputError("there is nothing to draw. Give a shot, a result or both.")
@@ -77,7 +80,7 @@ def make_scene(shot: Shot | None, result: Equilibria | None, name: str = "") -> 
     layers, notes = {}, []
     time = shot.time if result is None else result.time
     if shot.truth is not None:
-        truth = _at_times(shot.truth, time)
+        truth = _without_absurdities(_at_times(shot.truth, time))
         if np.isfinite(truth.psi).any():
             layers[TRUTH] = with_geometry(truth)
         else:
@@ -85,7 +88,7 @@ def make_scene(shot: Shot | None, result: Equilibria | None, name: str = "") -> 
     if result is not None:
         _check_same_machine(shot, result.machine)
         # The challenge accepts maps of either sign, so predictions come in both.
-        if TRUTH in layers and not result.details and _opposed(result.psi, layers[TRUTH].psi):
+        if layers and not result.details and np.nansum(result.psi * layers[TRUTH].psi) < 0:
             result = replace(result, psi=-result.psi)
             notes.append("The prediction's flux has the opposite sign, and is shown negated.")
         layers[RECONSTRUCTION] = with_geometry(result)
@@ -106,9 +109,12 @@ def _at_times(truth: Truth, time: Floats) -> Equilibria:
     return Equilibria(truth.machine, time, psi, q95, beta_n, np.zeros(len(time), int))
 
 
-def _opposed(first: Floats, second: Floats) -> bool:
-    products = first * second
-    return bool(products[np.isfinite(products)].sum() < 0)
+def _without_absurdities(layer: Equilibria) -> Equilibria:
+    psi, q95, beta_n = (
+        np.where(np.abs(values) < ABSURD, values, np.nan)
+        for values in (layer.psi, layer.q95, layer.beta_n)
+    )
+    return replace(layer, psi=psi, q95=q95, beta_n=beta_n)
 
 
 def _check_same_machine(shot: Shot, other: Machine) -> None:

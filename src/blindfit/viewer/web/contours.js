@@ -25,8 +25,12 @@ function contourLines({ values, width, height }, levels) {
   const links = levels.map(() => new Map());
   for (let j = 0; j < height - 1; j++) {
     for (let n = j * width; n < (j + 1) * width - 1; n++) {
-      const a = values[n], b = values[n + 1], c = values[n + width + 1], d = values[n + width];
-      const low = Math.min(a, b, c, d), high = Math.max(a, b, c, d);
+      const a = values[n],
+        b = values[n + 1],
+        c = values[n + width + 1],
+        d = values[n + width];
+      const low = Math.min(a, b, c, d),
+        high = Math.max(a, b, c, d);
       for (let k = 0; k < levels.length && levels[k] < high; k++) {
         if (levels[k] < low) continue;
         const above = [a > levels[k], b > levels[k], c > levels[k], d > levels[k]];
@@ -40,17 +44,21 @@ function contourLines({ values, width, height }, levels) {
       }
     }
   }
-  return links.flatMap((next, k) => chains(next).map((edges) => {
-    const points = [];
-    // Every other vertex of a long line looks the same, and draws in half the time.
-    const thinned = edges.length < 40 ? edges : edges.filter((_, n) => n % 2 === 0 || n === edges.length - 1);
-    for (const edge of thinned) {
-      const n = edge >> 1, up = edge & 1;
-      const share = (levels[k] - values[n]) / (values[n + (up ? width : 1)] - values[n]);
-      points.push((n % width) + (up ? 0 : share), Math.floor(n / width) + (up ? share : 0));
-    }
-    return { level: levels[k], closed: edges[0] === edges.at(-1), points };
-  }));
+  return links.flatMap((next, k) =>
+    chains(next).map((edges) => {
+      const points = [];
+      // Every other vertex of a long line looks the same, and draws in half the time.
+      const thinned =
+        edges.length < 40 ? edges : edges.filter((_, n) => n % 2 === 0 || n === edges.length - 1);
+      for (const edge of thinned) {
+        const n = edge >> 1,
+          up = edge & 1;
+        const share = (levels[k] - values[n]) / (values[n + (up ? width : 1)] - values[n]);
+        points.push((n % width) + (up ? 0 : share), Math.floor(n / width) + (up ? share : 0));
+      }
+      return { level: levels[k], closed: edges[0] === edges.at(-1), points };
+    }),
+  );
 }
 
 /** Follow the links into lines: first those with loose ends, then the loops. */

@@ -9,7 +9,8 @@ async function decodeScene(deflated) {
   const length = new DataView(buffer).getUint32(0, true);
   const body = 4 + length;
   return JSON.parse(new TextDecoder().decode(new Uint8Array(buffer, 4, length)), (_, entry) => {
-    if (entry?.$vector !== undefined) return new Float32Array(buffer, body + entry.$vector, entry.length);
+    if (entry?.$vector !== undefined)
+      return new Float32Array(buffer, body + entry.$vector, entry.length);
     if (entry?.$rows !== undefined) return rowReader(buffer, body + entry.$rows, entry);
     return entry;
   });

@@ -17,8 +17,11 @@ class ShotList {
   }
 
   filter() {
-    const wanted = byId("filter").value.trim().toLowerCase(), all = this.names.length;
-    this.matches = [...this.names.keys()].filter((n) => this.names[n].toLowerCase().includes(wanted));
+    const wanted = byId("filter").value.trim().toLowerCase(),
+      all = this.names.length;
+    this.matches = [...this.names.keys()].filter((n) =>
+      this.names[n].toLowerCase().includes(wanted),
+    );
     const some = wanted ? `${this.matches.length.toLocaleString("en")} of ` : "";
     byId("count").textContent = `${some}${all.toLocaleString("en")} shots`;
     byId("rows").style.height = `${this.matches.length * ROW_HEIGHT}px`;
@@ -30,19 +33,25 @@ class ShotList {
     const { scrollTop, clientHeight } = byId("scroller");
     const first = Math.max(0, Math.floor(scrollTop / ROW_HEIGHT) - 10);
     const shown = this.matches.slice(first, first + Math.ceil(clientHeight / ROW_HEIGHT) + 20);
-    byId("rows").replaceChildren(...shown.map((position, n) => {
-      const row = element("button", "", this.names[position]);
-      Object.assign(row, { title: this.names[position], onclick: () => this.choose(position) });
-      row.style.top = `${(first + n) * ROW_HEIGHT}px`;
-      row.setAttribute("aria-current", position === this.chosen);
-      return row;
-    }));
+    byId("rows").replaceChildren(
+      ...shown.map((position, n) => {
+        const row = element("button", "", this.names[position]);
+        Object.assign(row, { title: this.names[position], onclick: () => this.choose(position) });
+        row.style.top = `${(first + n) * ROW_HEIGHT}px`;
+        row.setAttribute("aria-current", position === this.chosen);
+        return row;
+      }),
+    );
   }
 
   choose(position) {
     this.chosen = position;
-    const scroller = byId("scroller"), top = this.matches.indexOf(position) * ROW_HEIGHT;
-    scroller.scrollTop = Math.max(Math.min(scroller.scrollTop, top), top + ROW_HEIGHT - scroller.clientHeight);
+    const scroller = byId("scroller"),
+      top = this.matches.indexOf(position) * ROW_HEIGHT;
+    scroller.scrollTop = Math.max(
+      Math.min(scroller.scrollTop, top),
+      top + ROW_HEIGHT - scroller.clientHeight,
+    );
     this.draw();
     this.onChoose(position);
   }

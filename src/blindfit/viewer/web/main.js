@@ -1,6 +1,8 @@
 // Start-up: show the shot that the file holds, or else ask the server for its shots.
 
-let view = null, list = null, loading = false;
+let view = null,
+  list = null,
+  loading = false;
 
 function showScene(scene) {
   view?.play(false);
@@ -30,7 +32,7 @@ async function loadChosen() {
   if (loading) return;
   loading = true;
   byId("viewer").classList.add("loading");
-  for (let position; position !== list.chosen; ) {
+  for (let position; position !== list.chosen;) {
     position = list.chosen;
     try {
       const scene = await decodeScene(await (await request(`shots/${position}`)).arrayBuffer());
@@ -53,8 +55,10 @@ async function start() {
 }
 
 addEventListener("keydown", (event) => {
-  const vertical = ["ArrowUp", "ArrowDown"].includes(event.key), { target } = event;
-  const typing = (target === byId("filter") && !vertical) || (target === byId("measure") && vertical);
+  const vertical = ["ArrowUp", "ArrowDown"].includes(event.key),
+    { target } = event;
+  const typing =
+    (target === byId("filter") && !vertical) || (target === byId("measure") && vertical);
   if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
   const action = view?.action(event) ?? list?.action(event);
   if (!action) return;

@@ -35,7 +35,8 @@ function ticks([low, high], count) {
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((factor) => factor * power * 1.25 >= rough);
   const digits = Math.min(Math.max(0, -Math.floor(Math.log10(step) + 1e-9)), 20);
-  const first = Math.ceil(low / step), length = Math.floor(high / step) - first + 1;
+  const first = Math.ceil(low / step),
+    length = Math.floor(high / step) - first + 1;
   if (length < 2 && count < 8) return ticks([low, high], Math.max(count, 2) + 1);
   return Array.from({ length }, (_, n) => {
     const value = (first + n) * step;
@@ -47,7 +48,8 @@ function ticks([low, high], count) {
 function colourScale(colours) {
   const stops = colours.map((hex) => [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16)));
   const table = Array.from({ length: 257 }, (_, n) => {
-    const place = (n / 256) * (stops.length - 1), k = Math.min(Math.floor(place), stops.length - 2);
+    const place = (n / 256) * (stops.length - 1),
+      k = Math.min(Math.floor(place), stops.length - 2);
     return stops[k].map((value, c) => Math.round(value + (place - k) * (stops[k + 1][c] - value)));
   });
   return (value) => table[Math.round(128 + 128 * Math.max(-1, Math.min(1, value || 0)))];
@@ -77,7 +79,8 @@ class Plot {
     this.xAt = (pixel) => x[0] + (pixel - this.left) / across;
 
     this.root = svg(host, "svg", { width, height });
-    let marks = `M${this.left},${this.top}V${this.bottom}H${this.right}`, rules = "";
+    let marks = `M${this.left},${this.top}V${this.bottom}H${this.right}`,
+      rules = "";
     for (const [value, text] of ticks(x, (this.right - this.left) / (grid ? 85 : 60))) {
       marks += `M${this.x(value)},${this.bottom}v4`;
       if (xLabel) this.text(text, this.x(value), this.bottom + 17, "middle");
@@ -91,7 +94,9 @@ class Plot {
     svg(this.root, "path", { class: "frame", d: marks });
     if (xLabel) this.label(xLabel, `translate(${(this.left + this.right) / 2},${height - 5})`);
     if (yLabel) this.label(yLabel, `translate(11,${(this.top + this.bottom) / 2}) rotate(-90)`);
-    this.area = this.clipped(`M${this.left},${this.top}H${this.right}V${this.bottom}H${this.left}Z`);
+    this.area = this.clipped(
+      `M${this.left},${this.top}H${this.right}V${this.bottom}H${this.left}Z`,
+    );
   }
 
   text(content, x, y, anchor) {
@@ -122,9 +127,11 @@ class Plot {
 
   /** Path data through [x, y, x, y, …], broken at NaN. With `mark`, that is drawn at each point. */
   through(points, mark = "") {
-    let d = "", joined = false;
+    let d = "",
+      joined = false;
     for (let n = 0; n < points.length; n += 2) {
-      const x = Math.round(this.x(points[n]) * 10) / 10, y = Math.round(this.y(points[n + 1]) * 10) / 10;
+      const x = Math.round(this.x(points[n]) * 10) / 10,
+        y = Math.round(this.y(points[n + 1]) * 10) / 10;
       const visible = Math.abs(x) + Math.abs(y) < 1e6;
       if (visible) d += `${joined ? "L" : "M"}${x},${y}${mark}`;
       joined = visible && !mark;
@@ -133,7 +140,11 @@ class Plot {
   }
 
   around(...polygons) {
-    return polygons.map((points) => this.through(points)).filter(Boolean).map((d) => `${d}Z`).join("");
+    return polygons
+      .map((points) => this.through(points))
+      .filter(Boolean)
+      .map((d) => `${d}Z`)
+      .join("");
   }
 }
 

@@ -19,8 +19,15 @@ class ShotView {
     byId("legend").replaceChildren(...legendKeys(scene));
 
     const flagged = flags.filter((reasons) => reasons.length).length;
-    Object.assign(byId("flagged"), { hidden: !flagged, textContent: `${flagged} flagged`, onclick: () => this.nextFlagged() });
-    Object.assign(byId("slider"), { max: time.length - 1, oninput: ({ target }) => this.show(+target.value) });
+    Object.assign(byId("flagged"), {
+      hidden: !flagged,
+      textContent: `${flagged} flagged`,
+      onclick: () => this.nextFlagged(),
+    });
+    Object.assign(byId("slider"), {
+      max: time.length - 1,
+      oninput: ({ target }) => this.show(+target.value),
+    });
     byId("play").onclick = () => this.play(!this.timer);
     byId("measure").replaceChildren(...measures.map(({ name }) => new Option(name)));
     byId("measure").onchange = () => this.layOut();
@@ -30,11 +37,19 @@ class ShotView {
   }
 
   layOut() {
-    const { scene } = this, measure = scene.measures[byId("measure").selectedIndex];
+    const { scene } = this,
+      measure = scene.measures[byId("measure").selectedIndex];
     this.rank(measure);
     const section = sectionCard(scene, (circuit) => this.choose(circuit));
-    const upper = [...(scene.layers.length === 2 ? [differenceCard(scene)] : []), thomsonCard(scene)];
-    const traces = tracesCard(scene, [...scene.traces, ...(measure ? [measureTrace(scene, measure)] : [])], this);
+    const upper = [
+      ...(scene.layers.length === 2 ? [differenceCard(scene)] : []),
+      thomsonCard(scene),
+    ];
+    const traces = tracesCard(
+      scene,
+      [...scene.traces, ...(measure ? [measureTrace(scene, measure)] : [])],
+      this,
+    );
     const row = element("div", "row", ...upper.map(({ node }) => node));
     byId("panels").replaceChildren(section.node, element("div", "column", row, traces.node));
     this.draws = [section, ...upper, traces].map(({ mount }) => mount());
@@ -48,7 +63,9 @@ class ShotView {
     byId("slider").value = this.frame;
     byId("time").textContent = `t = ${clock[this.frame]}`;
     byId("frame").textContent = `frame ${this.frame + 1} of ${time.length}`;
-    [...byId("worst").children].forEach((button, n) => button.setAttribute("aria-current", this.worst[n] === this.frame));
+    [...byId("worst").children].forEach((button, n) =>
+      button.setAttribute("aria-current", this.worst[n] === this.frame),
+    );
   }
 
   /** Pick out one circuit, in the cross-section and among the traces. */
@@ -61,10 +78,18 @@ class ShotView {
   }
 
   rank(measure) {
-    const { clock } = this.scene, values = measure?.values ?? [];
-    this.worst = [...values.keys()].filter((n) => !Number.isNaN(values[n])).sort((a, b) => values[b] - values[a]);
-    byId("worst").replaceChildren(...this.worst.slice(0, WORST_SHOWN).map((frame) => (
-      Object.assign(element("button", "", clock[frame]), { onclick: () => this.show(frame) }))));
+    const { clock } = this.scene,
+      values = measure?.values ?? [];
+    this.worst = [...values.keys()]
+      .filter((n) => !Number.isNaN(values[n]))
+      .sort((a, b) => values[b] - values[a]);
+    byId("worst").replaceChildren(
+      ...this.worst
+        .slice(0, WORST_SHOWN)
+        .map((frame) =>
+          Object.assign(element("button", "", clock[frame]), { onclick: () => this.show(frame) }),
+        ),
+    );
   }
 
   nextWorst() {
@@ -79,7 +104,8 @@ class ShotView {
   }
 
   play(on) {
-    const frames = this.scene.time.length, pause = Math.max(30, Math.min(150, (1000 * PLAY_SECONDS) / frames));
+    const frames = this.scene.time.length,
+      pause = Math.max(30, Math.min(150, (1000 * PLAY_SECONDS) / frames));
     clearInterval(this.timer);
     this.timer = on ? setInterval(() => this.show((this.frame + 1) % frames), pause) : null;
     byId("play").setAttribute("aria-pressed", on);
@@ -102,7 +128,13 @@ class ShotView {
 
 function measureTrace({ time }, { name, symbol, unit, values }) {
   const greatest = values.filter(Number.isFinite).reduce((a, b) => Math.max(a, b), 0) || 1;
-  return { symbol, unit, time, limits: [0, 1.1 * greatest], series: [{ role: "ink", name, values }] };
+  return {
+    symbol,
+    unit,
+    time,
+    limits: [0, 1.1 * greatest],
+    series: [{ role: "ink", name, values }],
+  };
 }
 
 function legendKeys({ layers, traces, flagged, thomson, style }) {
