@@ -16,8 +16,10 @@ from blindfit.runtime.compiled import fast_kernel
 PSI_N = np.linspace(0, 1, PROFILE_POINTS)
 _X, _Y = PSI_N, 1 - PSI_N
 _PEAKED = _Y * (1 - 3 * _X)
-_CURRENT = np.array([_PEAKED, _Y * (1 - 8 * _X + 10 * _X**2), _X**4 - 0.4 * _Y + 1.2 * _PEAKED])
-_PRESSURE = np.array([_Y * (1 - 2 * _X), _X**4 - _Y])
+# The pedestal is the outer tenth of the flux.
+_EDGE = _X**10
+_CURRENT = np.array([_PEAKED, _Y * (1 - 8 * _X + 10 * _X**2), _EDGE - (2 * _Y - 7 * _PEAKED) / 11])
+_PRESSURE = np.array([_Y * (1 - 2 * _X), _EDGE - _Y / 2])
 
 
 @fast_kernel

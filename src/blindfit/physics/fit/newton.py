@@ -16,9 +16,10 @@ from blindfit.flux.surfaces import trace_surfaces
 from blindfit.flux.topology import Topology, locate
 from blindfit.physics.fit import unknowns as at
 from blindfit.physics.fit.frames import Frame
-from blindfit.physics.fit.plasma import MODES, POWERS, Plasma, fill, respond
+from blindfit.physics.fit.plasma import MODES, Plasma, fill, respond
 from blindfit.physics.fit.priors import Priors
 from blindfit.physics.fit.residuals import (
+    PLASMA_ROWS,
     Linearised,
     electron_pressure,
     linearise,
@@ -35,9 +36,9 @@ FINE, COARSE = 0.005, 0.02
 _LONGEST_STEP = 0.25
 _STALE = 0.05  # the responses are computed again after this much change
 _MOST_STEPS = 25
-_BALANCE = 3e3  # the weight of force balance
+_BALANCE = 3e4  # the weight of force balance
 _MODE_DAMPING = 300.0
-_PROBE_LEVELS, _PROBE_RAYS = np.array([0.2, 0.65, 0.97]), 12
+_PROBE_LEVELS, _PROBE_RAYS = np.array([0.3, 0.97]), 10
 _FEWEST_CELLS = 12
 
 
@@ -76,11 +77,12 @@ class Newton:
         self._flat = self.maps.reshape(len(self.maps), -1)
         self._eddy_flux = setting.eddy.flux.reshape(-1, self._flat.shape[1])
         self._currents = np.zeros((1 + at.IP - at.PROFILE + MODES, *shape), np.float32)
+        self._tests = np.zeros((MODES + 1, self._flat.shape[1]), np.float32)
         self._unmeasured = priors.beliefs.unmeasured_coil.spread * setting.limits
         # What a unit of each column adds to its map's coefficient, and each map's without it.
         self.scale = np.concatenate([self.spread, np.ones(MODES + 1)])
         self._base = np.zeros(count)
-        self._damping = np.repeat([0.0, 1.0, _MODE_DAMPING], [at.TE_TERMS, self.memory.size, MODES])
+        self._damping = np.repeat([0.0, 1.0, 0.0], [at.TE_TERMS, self.memory.size, MODES])
         self._responded_to: Floats | None = None
 
     def no_evidence(self) -> Evidence:
@@ -125,7 +127,8 @@ class Newton:
         self.load(frame)
         setting, lattice = self.setting, self.setting.chamber.lattice
         expected = np.linalg.solve(evidence.precision + np.eye(self.memory.size), evidence.pull)
-        unknowns = np.concatenate([np.linspace(7.0, 4.0, at.TE_TERMS), expected])
+        unknowns = np.concatenate([np.linspace(7.0, 4.0, at.TE_TERMS), expected.clip(-2, 2)])
+        unknowns[at.PROFILE : at.IP] = 0.0
         values, vacuum = self.values(unknowns), self.vacuum(unknowns)
         z = setting.midplane + values[at.HEIGHT] * setting.size
         own, fields, guess = self._maps(at.IP, at.IP + 1), setting.vacuum[:2], None
@@ -164,9 +167,11 @@ class Newton:
             hessian, gradient = normal[:-1, :-1], normal[:-1, -1]
             hessian[shared, shared] += prior
             gradient[shared] += prior @ unknowns[shared] - evidence.pull
-            hessian += np.diag(self._damping * damping + 1e-6)
-            _, step, failed = dposv(hessian, -gradient)
-            hessian -= np.diag(self._damping * damping)
+            hessian.flat[:: columns + 1] += 1e-6
+            damped = hessian.copy()
+            damped.flat[:: columns + 1] += damping * self._damping
+            damped[-MODES:, -MODES:] += damping * _MODE_DAMPING * self._response.overlap
+            _, step, failed = dposv(damped, -gradient)
             step = np.append(step, 1.0)
             change = local.change[frame.reading.r.size :] @ step
             length = np.abs(change).max()
@@ -214,18 +219,21 @@ class Newton:
         z = np.concatenate([reading.z + shift * reading.to_z, self._probe_z])
         local = self.linearise(guess, r, z)
 
-        rows = np.zeros((MODES + 4 + points + at.TE_TERMS - 2, self.scale.size))
-        rows[:MODES] = self._to_modes @ local.change[points:]
-        rows[:MODES, self.count : -1] -= _BALANCE * np.eye(MODES)
+        rows = np.zeros((MODES + PLASMA_ROWS + points + at.TE_TERMS - 2, self.scale.size))
+        moments = self._moments(guess, local)
+        rows[:MODES] = moments[:MODES]
+        rows[:MODES, self.count : -1] -= self._response.overlap
+        rows[:MODES] *= _BALANCE
         marks, te, misfit = thomson_rows(
-            reading, local, values, self.spread, setting.size, errors, rows[MODES + 4 :]
+            reading, local, values, self.spread, setting.size, errors, rows[MODES + PLASMA_ROWS :]
         )
         electrons = electron_pressure(reading, local.psi_n, plasma.shares)
         targets = (*electrons, frame.skin, setting.chamber.r_centre, setting.midplane, setting.size)
         loss = plasma_rows(
             plasma,
             guess.topology,
-            self._effects,
+            self._response.effects,
+            moments[MODES],
             local,
             values,
             self.scale,
@@ -236,6 +244,14 @@ class Newton:
         )
         return rows, local, (loss + marks + te, te, misfit)
 
+    def _moments(self, guess: Guess, local: Linearised) -> Floats:
+        """[test, column]: the tests applied to δψN = (δψ_axis − ψN·δ(depth) − δψ)/depth."""
+        depth = guess.topology.axis.psi - guess.topology.psi_edge
+        moments: Floats = self._response.test_sums @ [local.axis_change, -local.depth_change]
+        direct = self._tests[:, self._band] @ self._flat[:, self._band].T
+        moments[:, at.PROFILE :] -= direct * (self.scale[at.PROFILE :] / depth)
+        return moments
+
     def _respond(self, guess: Guess, cells: Cells, plasma: Plasma) -> None:
         """Renew the response maps, unless the plasma is much as it was when they were made."""
         width, depth = plasma.half_width, guess.topology.axis.psi - guess.topology.psi_edge
@@ -245,19 +261,14 @@ class Newton:
         if self._responded_to is not None and np.abs(now - self._responded_to).max() < _STALE:
             return
         self._responded_to = now
-        self._effects = respond(cells, plasma, self._currents[1:])
+        self._response = respond(cells, plasma, self._currents[1:], self._tests)
+        self._band = slice(cells.node[0], cells.node[-1] + 1)
         profiles, poisson = at.IP - at.PROFILE, self.setting.poisson
         plasma_flux(poisson, self._currents[1 : 1 + profiles], self._maps(at.PROFILE, at.IP))
         plasma_flux(poisson, self._currents[1 + profiles :], self.maps[-1 - MODES : -1])
         lattice = self.setting.chamber.lattice
         probes = trace_surfaces(guess.psi, lattice, guess.topology, _PROBE_LEVELS, _PROBE_RAYS)
         self._probe_r, self._probe_z = probes.r.ravel(), probes.z.ravel()
-        across, up = (
-            (self._probe_r - plasma.r) / width,
-            (self._probe_z - plasma.z) / plasma.half_height,
-        )
-        modes = across[:, None] ** POWERS[:, 0] * up[:, None] ** POWERS[:, 1]
-        self._to_modes = _BALANCE * dposv(modes.T @ modes, modes.T)[1]
 
     def _advance(self, guess: Guess, step: Floats, share: float) -> Guess | None:
         """Take a share of the step, or less if that would lose the plasma."""

@@ -24,16 +24,19 @@ class _Trial(NamedTuple):
 
     loss: float
     tension: float  # the loss that is not Te's own scatter
-    height: float  # in the prior's standard deviations, like `doubt`
-    doubt: float
+    doubt: float  # the height's standard deviation over the prior's
 
 
 def placed(setting: Setting, priors: Priors, frames: Sequence[Frame]) -> Priors:
     """The priors, with the belief about height that suits these frames."""
     rules, central = priors.placement, _try(setting, priors, frames)
     best, least = priors, central.loss
-    if central.doubt > rules.undecided and abs(central.height) < central.doubt:
-        best = _with_height(priors, 0.0, rules.balanced_spread)
+    undecided = central.doubt > rules.undecided
+    if undecided or central.tension > rules.handicap_below:
+        balanced = _with_height(priors, 0.0, rules.balanced_spread)
+        loss = _try(setting, balanced, frames).loss
+        if loss < least + (rules.balanced_credit if undecided else 0.0):
+            best, least = balanced, min(loss, least)
     for sign, handicap in ((-1, rules.handicap_below), (1, rules.handicap_above)):
         if central.tension > handicap:
             rival = _with_height(priors, sign * rules.displacement, rules.displaced_spread)
@@ -55,7 +58,7 @@ def _try(setting: Setting, priors: Priors, frames: Sequence[Frame]) -> _Trial:
         found = start and newton.solve(frame, newton.no_evidence(), start, COARSE)
         if found and found.converged and found.loss < _LOST:
             doubt = np.sqrt(found.covariance[at.HEIGHT, at.HEIGHT])
-            trials.append((found.loss, found.loss - found.te_loss, found.unknowns[at.HEIGHT], doubt))
+            trials.append((found.loss, found.loss - found.te_loss, doubt))
         else:
-            trials.append((_LOST, _LOST, 0.0, 1.0))
+            trials.append((_LOST, _LOST, 1.0))
     return _Trial(*np.mean(trials, axis=0))

@@ -1,7 +1,8 @@
 """The plasma that the unknowns put on a flux map, and how its current responds to a change.
 
-A change δψN of the flux surfaces moves current. Within the plasma δψN is smooth, so it is expanded
-in ten polynomial modes, and one Poisson solve for each gives the flux of every such response.
+A change δψN of the flux surfaces moves current. The moments of that current are exact sums over the
+cells, and a few polynomial modes with the same moments make nearly the same flux. So one Poisson
+solve for each mode gives the plasma's response to any change.
 """
 
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from blindfit.runtime.arrays import MU0, Floats
 from blindfit.runtime.compiled import fast_kernel
 
 # The powers of R and Z in each mode.
-POWERS = np.array([(i, degree - i) for degree in range(4) for i in range(degree + 1)])
+POWERS = np.array([(i, degree - i) for degree in range(5) for i in range(degree + 1)])
 MODES = len(POWERS)
 
 # The columns of `respond`'s effects: the relative change of the current before it is scaled back
@@ -72,11 +73,20 @@ def fill(cells: Cells, values: Floats, ip: float, currents: Floats) -> Plasma:
     return Plasma(p_prime, ff_prime, shares, means, ip, area, r, z, half_width, half_height)
 
 
+class Response(NamedTuple):
+    """How the current answers a change. Test m is the weight of each node's δψN in a moment."""
+
+    effects: Floats  # [profile unknown or mode, effect]
+    overlap: Floats  # [mode, mode]: the mean of their product over the cross-section
+    test_sums: Floats  # [test, 2]: the tests applied to 1 and to ψN
+
+
 @fast_kernel
-def respond(cells: Cells, plasma: Plasma, currents: Floats) -> Floats:
+def respond(cells: Cells, plasma: Plasma, currents: Floats, tests: Floats) -> Response:
     """Fill `currents` with the change, at constant Ip, for each profile unknown and then each mode.
 
-    Returns their effects, [change, effect].
+    Also fill `tests` [test, node], which give the moments of the current that a δψN moves: one for
+    each mode, in that mode's units, and last the change of the current's mean ψN.
     """
     p_prime, ff_prime = plasma.p_prime, plasma.ff_prime
     count, knots, profiles = cells.node.size, p_prime.shape[1], p_prime.shape[0] - 1
@@ -97,34 +107,73 @@ def respond(cells: Cells, plasma: Plasma, currents: Floats) -> Floats:
                 inside = rise * (knots - 1) * area if cells.psi_n[n] < 1 else 0.0
                 slope[n] = inside + density * cells.area_slope[n]
 
-    effects = np.zeros((profiles + MODES, 4))
-    modes = np.ones((MODES, count), np.float32)
-    for mode in range(MODES):
-        # Each mode but the first is one of the degree before, times R or Z.
-        by_r = POWERS[mode, 1] == 0
-        parent = modes[max(mode - POWERS[mode, 0] - POWERS[mode, 1] - by_r, 0)]
-        place, shape, change = cells.r if by_r else cells.z, modes[mode], changes[profiles + mode]
-        centre = np.float32(plasma.r if by_r else plasma.z)
-        scale = np.float32(1 / (plasma.half_width if by_r else plasma.half_height))
-        for n in range(count if mode else 0):
-            shape[n] = parent[n] * (place[n] - centre) * scale
-        relabelled = np.float32(0)
-        for n in range(count):
-            change[n] = slope[n] * shape[n]
-            relabelled += present[n] * shape[n]
-        effects[profiles + mode, MEAN_PSI_N] = relabelled / plasma.ip
+    # A mode is a polynomial times roughly |dJ/dψN|, which puts it where the current moves.
+    modes, unit = _modes(cells, plasma), -2 * plasma.ip
+    found = Response(
+        np.zeros((profiles + MODES, 4)), np.empty((MODES, MODES)), np.empty((MODES + 1, 2))
+    )
+    weights = np.empty(count, np.float32)
+    for m in range(MODES + 1):
+        if m < MODES:
+            shape, change = modes[m], changes[profiles + m]
+            per_area, per_unit = np.float32(unit / plasma.area), np.float32(1 / unit)
+            for n in range(count):
+                change[n], weights[n] = (
+                    shape[n] * (0.3 * cells.area[n] * per_area - 0.7 * abs(slope[n])),
+                    shape[n] * slope[n] * per_unit,
+                )
+            for other in range(m + 1):
+                found.overlap[m, other] = found.overlap[other, m] = (
+                    _dot(change, modes[other]) / unit
+                )
+        else:
+            for n in range(count):
+                moved = slope[n] * (cells.psi_n[n] - plasma.means[MEAN_PSI_N])
+                weights[n] = (moved + present[n]) / plasma.ip
+        found.test_sums[m, 0] = _dot(weights, modes[0])
+        found.test_sums[m, 1] = _dot(weights, cells.psi_n)
+        _scatter(cells, weights, tests[m])
 
     for k in range(profiles + MODES):
-        moments = _moments(cells, changes[k], plasma.ip)
-        effects[k, NET] = moments[NET]
-        for effect in range(MEAN_R, MEAN_PSI_N + 1):
-            effects[k, effect] += moments[effect] - moments[NET] * plasma.means[effect]
-        flat, change, excess = currents[k].reshape(-1), changes[k], np.float32(moments[NET])
-        for node in range(flat.size):
-            flat[node] = 0
+        moments, change = _moments(cells, changes[k], plasma.ip), changes[k]
+        found.effects[k, NET] = moments[NET]
+        for effect in range(MEAN_R, MEAN_PSI_N + (k < profiles)):
+            found.effects[k, effect] = moments[effect] - moments[NET] * plasma.means[effect]
+        excess = np.float32(moments[NET])
         for n in range(count):
-            flat[cells.node[n]] = change[n] - excess * present[n]
-    return effects
+            change[n] -= excess * present[n]
+        _scatter(cells, change, currents[k].reshape(-1))
+    return found
+
+
+@fast_kernel
+def _modes(cells: Cells, plasma: Plasma) -> Floats:
+    """[mode, cell]. Each mode but the first is one of the degree before, times R or Z."""
+    modes = np.ones((MODES, cells.node.size), np.float32)
+    for m in range(1, MODES):
+        by_r = POWERS[m, 1] == 0
+        mode, parent = modes[m], modes[m - POWERS[m, 0] - POWERS[m, 1] - by_r]
+        place, centre = (cells.r, plasma.r) if by_r else (cells.z, plasma.z)
+        scale = np.float32(1 / (plasma.half_width if by_r else plasma.half_height))
+        for n in range(mode.size):
+            mode[n] = parent[n] * (place[n] - np.float32(centre)) * scale
+    return modes
+
+
+@fast_kernel
+def _dot(first: Floats, second: Floats) -> float:
+    total = np.float32(0)
+    for n in range(first.size):
+        total += first[n] * second[n]
+    return float(total)
+
+
+@fast_kernel
+def _scatter(cells: Cells, values: Floats, nodes: Floats) -> None:
+    for node in range(nodes.size):
+        nodes[node] = 0
+    for n in range(values.size):
+        nodes[cells.node[n]] = values[n]
 
 
 @fast_kernel

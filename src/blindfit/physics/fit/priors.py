@@ -40,10 +40,10 @@ class Beliefs(NamedTuple):
     # The coefficients of `basis`: the survey's range, widened where li or Thomson data decide.
     peaking: Belief = Belief(-0.1, 1.5, 3.0)
     core_current: Belief = Belief(0.0, 0.07, 3.0)
-    edge_current: Belief = Belief(0.06, 0.08, 3.0)
+    edge_current: Belief = Belief(0.08, 0.1, 3.0)
     log_beta: Belief = Belief(-0.5, 1.3, 3.0)
     pressure_peaking: Belief = Belief(-0.1, 0.3, 3.0)
-    pedestal: Belief = Belief(0.08, 0.12, 3.0)
+    pedestal: Belief = Belief(0.1, 0.15, 3.0)
     # Rogowski coils and current transducers are good to one or two per cent.
     ip_gain: Belief = Belief(1.0, 0.01, 3.0)
     coil_gain: Belief = Belief(0.0, 0.015, 30.0)
@@ -88,9 +88,10 @@ class Placement(NamedTuple):
     """The cases that `placement` weighs, beside `Beliefs.height`. All are judgement."""
 
     # Where the data leave this share of the height's spread, the plasma is taken as balanced,
-    # which feedback holds to about a centimetre.
+    # which feedback holds to about a centimetre, unless that costs more loss than its credit.
     undecided: float = 0.5
     balanced_spread: float = 0.012
+    balanced_credit: float = 2.0
     # A single null in a symmetric machine is shifted by about a fifth of the size.
     displacement: float = 0.2
     displaced_spread: float = 0.15

@@ -23,6 +23,8 @@ from blindfit.runtime.compiled import fast_kernel
 _RIVALRY = 0.004
 # Te(ψN) is a Bernstein polynomial out to this ψN.
 _TE_RANGE = 1.2
+_LEAST_ON_AXIS = 0.3
+PLASMA_ROWS = 5
 
 
 class Linearised(NamedTuple):
@@ -32,6 +34,7 @@ class Linearised(NamedTuple):
     by_r: Floats
     by_z: Floats
     change: Floats
+    axis_change: Floats  # [column]: of ψ_axis, over ψ_axis − ψ_edge
     depth_change: Floats  # [column]: of ln(ψ_axis − ψ_edge)
 
 
@@ -61,10 +64,12 @@ def linearise(
         np.empty(r.size),
         np.zeros((r.size, columns)),
         np.zeros(columns),
+        np.zeros(columns),
     )
     for k in range(maps.shape[0]):
         edge = (weights[1] * keys[1, k] + weights[2] * keys[2, k] + weights[3] * keys[3, k]) / total
         deepening[k] = on_axis[k] - edge
+        found.axis_change[at.PROFILE + k] = on_axis[k] * scale[at.PROFILE + k] / depth
         found.depth_change[at.PROFILE + k] = deepening[k] * scale[at.PROFILE + k] / depth
     for n in range(r.size):
         flux = bicubic(psi, lattice, r[n], z[n])
@@ -211,6 +216,7 @@ def plasma_rows(
     plasma: Plasma,
     topology: Topology,
     effects: Floats,
+    relabelling: Floats,
     local: Linearised,
     values: Floats,
     scale: Floats,
@@ -219,7 +225,7 @@ def plasma_rows(
     rows: Floats,
     pressure_change: Floats,
 ) -> float:
-    """Four rows: pressure, li, radius and height. Returns their loss.
+    """PLASMA_ROWS rows: pressure, li, radius, height and the current on the axis. Returns their loss.
 
     `targets` are ⟨pe⟩ and its gap, the change of ln li that the current's diffusion has still to
     undo, the centre that position is measured from, and its unit. Fills in the change of ln⟨p⟩.
@@ -231,6 +237,8 @@ def plasma_rows(
         column = at.PROFILE + k if k < profiles else columns - 1 - MODES + k - profiles
         for effect in range(4):
             changes[effect, column] = effects[k, effect] * scale[column]
+
+    _add(changes[MEAN_PSI_N], 1.0, relabelling)
 
     means = np.zeros(profiles + 1)
     for k in range(profiles + 1):
@@ -274,4 +282,10 @@ def plasma_rows(
         rows[row, unknown] = -scale[unknown]
         miss = (plasma.means[effect] - centre) / size - values[unknown]
         loss += _weigh(rows[row], miss, sigma, 100.0)
+
+    # A profile too hollow to keep current on the axis has no nested surfaces.
+    shortfall = _LEAST_ON_AXIS - 1 - values[at.PEAKING] - values[at.CORE]
+    if shortfall > 0:
+        rows[4, at.PEAKING], rows[4, at.CORE] = -scale[at.PEAKING], -scale[at.CORE]
+        loss += _weigh(rows[4], shortfall, 0.07, 100.0)
     return loss
