@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from scipy.ndimage import binary_dilation
 
 from blindfit.flux.geometry import describe
 from blindfit.flux.spline import lattice_of, sample_maps
@@ -23,10 +24,11 @@ def simulation(name, index=0, **options):
 
 
 def node_currents(machine, psi):
-    """−Δ*ψ/μ0R times a cell's area, on the grid's inner nodes."""
+    """−Δ*ψ/μ0R times a cell's area, by the solver's nine-point stencil, on the inner nodes."""
     _, _, dr, dz = lattice_of(machine.grid)
     r = machine.grid.r
-    radial = np.diff(np.diff(psi, axis=-1) / (r[:-1] + dr / 2), axis=-1)[..., 1:-1, :] / dr**2
+    radial = np.diff(np.diff(psi, axis=-1) / (r[:-1] + dr / 2), axis=-1) / dr**2
+    radial = radial[..., 1:-1, :] + (1 + (dr / dz) ** 2) / 12 * np.diff(radial, 2, axis=-2)
     vertical = np.diff(psi, 2, axis=-2)[..., 1:-1] / r[1:-1] / dz**2
     return -(radial + vertical) * dr * dz / MU0
 
@@ -62,7 +64,9 @@ def test_maps_hold_the_plasma_current_and_nothing_else_but_coils_and_vessel(name
     shot, programme, _, discharge, _ = simulation(name)
     currents = plasma_currents(shot.machine, discharge)
     np.testing.assert_allclose(currents.sum(axis=(1, 2)), programme.ip, rtol=1e-3)
-    stray = np.abs(currents * ~discharge.plasma[:, 1:-1, 1:-1]).max(axis=(1, 2))
+    # The stencil spreads a node's current over its neighbours.
+    near = binary_dilation(discharge.plasma, axes=(1, 2))
+    stray = np.abs(currents * ~near[:, 1:-1, 1:-1]).max(axis=(1, 2))
     assert (stray < 2e-5 * programme.ip.max()).all()
 
 

@@ -21,7 +21,7 @@ from blindfit.machine import Grid, Machine, load_machine
 from blindfit.machine.greens import circuit_flux, passive_flux
 from blindfit.physics import profiles as integrals
 from blindfit.physics.anderson import new_history
-from blindfit.physics.picard import Drive, iterate
+from blindfit.physics.picard import Drive, Start, iterate
 from blindfit.physics.poisson import plasma_flux, poisson_of
 from blindfit.runtime.arrays import Floats
 from blindfit.runtime.errors import InputError
@@ -29,12 +29,19 @@ from blindfit.runtime.errors import InputError
 # Below this, float32 rounding decides whether a solve converges.
 LEAST_TOLERANCE = 1e-6
 
-# Cold starts, in turn: R and Z from the chamber's centre, and minor radius, in its half-widths.
+# Lengths are in half-widths of the chamber.
+_REACH, _LARGE, _SMALL = 0.15, 0.8, 0.5
+_HELD_STEPS = 6
+# Cold starts, in turn: R and Z from the chamber's centre, minor radius, and steps held in place.
+# The first is inboard, because many plasmas have a second, radially unstable equilibrium outboard.
 _GUESSES = (
-    (-0.2, 0.0, 0.65),
-    *((r, z, 0.5) for r in (0.0, -0.35, 0.3) for z in (0.0, -0.2, 0.2, -0.5, 0.5)),
+    (-0.3, 0.0, _LARGE, 0),
+    *((r, z, _LARGE, _HELD_STEPS) for z in (0.0, -0.15, 0.15) for r in (-0.15, 0.0, -0.3)),
+    *((r, z, _SMALL, 0) for r in (0.0, -0.35) for z in (0.0, -0.2, 0.2, -0.5, 0.5)),
 )
-_REACH = 0.15
+# Fewer cells cannot resolve a plasma. A cold start also passes over one that fills so little of the
+# chamber, since almost any currents can squeeze a filament against the wall.
+_LEAST_CELLS, _LEAST_SHARE = 20, 0.05
 
 
 class NotConverged(RuntimeError):
@@ -218,9 +225,9 @@ class ForwardSolver:
         changes, self._last = self._changes if start is self._last is not None else 0, None
         tables, reach = (self._chamber, self._poisson, self._history), _REACH * self._half_width
         steps, least = 0, math.inf
-        for flux, current, r, z in self._starts(start):
+        for flux, current, guess in self._starts(start):
             np.multiply(flux, abs(ip / current), out=maps[1])
-            found = iterate(*tables, changes, drive, maps, r, z, reach, self.tolerance)
+            found = iterate(*tables, changes, drive, maps, guess, reach, self.tolerance)
             steps, least, changes = steps + found.steps, min(least, found.residual), 0
             if found.residual <= self.tolerance:
                 p_prime, ff_prime = found.p_scale * drive.p_prime, found.ff_scale * drive.ff_prime
@@ -240,19 +247,22 @@ class ForwardSolver:
 
     def _starts(
         self, start: Equilibrium | tuple[float, float] | None
-    ) -> Iterator[tuple[Floats, float, float, float]]:
-        """Guesses at the plasma's flux, each with the current that makes it and its axis."""
+    ) -> Iterator[tuple[Floats, float, Start]]:
+        """Guesses at the plasma's flux, each with the current that makes it."""
         grid, chamber, unit = self.machine.grid, self._chamber, self._half_width
         if isinstance(start, Equilibrium) and start._maps.shape[1:] == self._shape:
-            yield start._maps[1], start.ip, *start.axis
+            yield start._maps[1], start.ip, Start(*start.axis, 0, _LEAST_CELLS)
         elif start is not None:
             r, z = map(float, start.axis if isinstance(start, Equilibrium) else start)
             if not (grid.r_min < r < grid.r_max and grid.z_min < z < grid.z_max):
                 raise InputError(f"the start ({r:g}, {z:g}) is off the grid. Give R and Z in m.")
-            yield _blob_flux(grid, r, z, 0.5 * unit), 1.0, r, z
-        for across, up, size in _GUESSES:
+            # The current's centre lies inboard of the axis.
+            flux = _blob_flux(grid, r - 0.1 * unit, z, _LARGE * unit)
+            yield flux, 1.0, Start(r, z, _HELD_STEPS, _LEAST_CELLS)
+        cells = max(int(_LEAST_SHARE * np.count_nonzero(chamber.inside)), _LEAST_CELLS)
+        for across, up, size, held in _GUESSES:
             r, z = chamber.r_centre + across * unit, chamber.z_centre + up * unit
-            yield _blob_flux(grid, r, z, size * unit), 1.0, r, z
+            yield _blob_flux(grid, r, z, size * unit), 1.0, Start(r, z, held, cells)
 
 
 @lru_cache(maxsize=2 * len(_GUESSES))

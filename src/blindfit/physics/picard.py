@@ -22,8 +22,6 @@ from blindfit.runtime.compiled import fast_kernel
 _MOST_STEPS = 60
 # Acceleration seeks any root, however unstable, so it waits until plain steps have come this near.
 _NEAR, _PLAIN_STEPS = 0.05, 10
-# Fewer cells than this cannot resolve a plasma.
-_LEAST_CELLS = 20
 # A Picard step goes about a third of the way to radial force balance.
 _RADIAL_GAIN = 2.0
 # The least vertical stiffness assumed, as a share of the plasma's own.
@@ -38,6 +36,15 @@ class Drive(NamedTuple):
     ff_prime: Floats
     pressure: float
     energy: float
+
+
+class Start(NamedTuple):
+    """Where the axis is, for how many steps to hold it there, and the fewest cells to accept."""
+
+    r: float
+    z: float
+    held: int
+    least_cells: int
 
 
 class Outcome(NamedTuple):
@@ -59,12 +66,11 @@ def iterate(
     changes: int,
     drive: Drive,
     maps: Floats,
-    r: float,
-    z: float,
+    start: Start,
     reach: float,
     tolerance: float,
 ) -> Outcome:
-    """Solve from a plasma whose axis is near (r, z), moving it by at most `reach` (m) a step.
+    """Solve, moving the plasma by at most `reach` (m) a step.
 
     `maps` is float32 [4, z, r]. It holds the coils' flux and a guess at the plasma's, which is
     improved in place, and receives the total flux and the node currents. `changes` counts
@@ -75,6 +81,7 @@ def iterate(
     fresh, image = work[0], work[1]
     flat_vacuum, flat_own, flat_psi = vacuum.reshape(-1), own.reshape(-1), psi.reshape(-1)
     flat_image = image.reshape(-1)
+    r, z = start.r, start.z
     residual = p_scale = ff_scale = np.nan
     steps, blended, follows = 0, False, False
     while True:
@@ -92,18 +99,26 @@ def iterate(
             continue
         r, z = topology.axis.r, topology.axis.z
         cells = plasma_cells(psi, chamber.lattice, topology)
-        if cells.node.size < _LEAST_CELLS:
+        if cells.node.size < start.least_cells:
             break
         p_scale, ff_scale = _spread_current(cells, topology, drive, currents)
         plasma_flux(poisson, maps[3:], work[:1])
         residual = _span(fresh, own, np.float32(1)) / _span(fresh, own, np.float32(0))
         if not residual > tolerance or steps >= _MOST_STEPS:
             break
-        across, up = _to_balance(currents, fresh, own, vacuum)
+        across, up, growth = _drift(currents, fresh, own, vacuum)
+        if steps <= start.held:
+            across = (start.r - r) / chamber.lattice.dr - across
+            up = (start.z - z) / chamber.lattice.dz - up
+        else:
+            # A Picard step multiplies a vertical offset by 1 + growth: undo it and take Newton's.
+            growth = np.copysign(max(abs(growth), _LEAST_STIFFNESS), growth)
+            across, up = _RADIAL_GAIN * across, -up - up / growth
         most_across, most_up = reach / chamber.lattice.dr, reach / chamber.lattice.dz
         across, up = min(max(across, -most_across), most_across), min(max(up, -most_up), most_up)
         _shift(fresh, np.float32(across), np.float32(up), image)
-        if residual > _NEAR and steps < _PLAIN_STEPS:
+        far = residual > _NEAR and steps < _PLAIN_STEPS
+        if steps <= start.held + 1 if start.held else far:
             changes, follows = 0, False
         changes = accelerate(history, changes, follows, flat_own, flat_image)
         blended, follows = changes > 0, True
@@ -164,10 +179,13 @@ def _span(first: Floats, second: Floats, weight: float) -> float:
 
 
 @fast_kernel
-def _to_balance(
+def _drift(
     currents: Floats, fresh: Floats, own: Floats, vacuum: Floats
-) -> tuple[float, float]:
-    """How many cells across and up the `fresh` flux must move to be in force balance."""
+) -> tuple[float, float, float]:
+    """The cells across and up that a Picard step moves the plasma, and the vertical growth rate.
+
+    That is the coils' push on a plasma displaced in Z, over the pull of the plasma's own flux.
+    """
     nr = currents.shape[1]
     current, new, old, coils = currents.ravel(), fresh.ravel(), own.ravel(), vacuum.ravel()
     radial = radial_well = vertical = vertical_well = coils_well = np.float32(0)
@@ -180,10 +198,11 @@ def _to_balance(
         radial_well += by_r * (new[east] - new[west])
         vertical_well += by_z * (new[north] - new[south])
         coils_well += by_z * (coils[north] - coils[south])
-    # A Picard step multiplies a vertical offset by 1 + growth, so Newton's step is −drift/growth.
-    drift, growth = 2.0 * vertical / vertical_well, -1.0 * coils_well / vertical_well
-    growth = np.copysign(max(abs(growth), _LEAST_STIFFNESS), growth)
-    return _RADIAL_GAIN * 2.0 * radial / radial_well, -drift / growth - drift
+    return (
+        2.0 * radial / radial_well,
+        2.0 * vertical / vertical_well,
+        -1.0 * coils_well / vertical_well,
+    )
 
 
 @fast_kernel
