@@ -120,15 +120,17 @@ def _frames(prediction: Prediction, job: _Job, truth: Truth) -> ShotArrays:
     if job.position is None:
         return ShotArrays()
     arrays, times = prediction.arrays(job.position), prediction.times(job.position)
-    if times is None or np.isnan(truth.time).any() or np.array_equal(times, truth.time):
+    if times is None or np.isnan(truth.time).any():
         return arrays
-    gaps = np.abs(times - truth.time[:, None])
-    if (absent := truth.time[gaps.min(axis=1) > SAME_FRAME_SECONDS]).size:
+    if times.shape == truth.time.shape and np.abs(times - truth.time).max() < 1e-6:
+        return arrays
+    nearest = np.array([np.abs(times - time).argmin() for time in truth.time])
+    if (absent := truth.time[np.abs(times[nearest] - truth.time) > SAME_FRAME_SECONDS]).size:
         raise InputError(
             f"{job.reference}: the prediction has no frame at {absent[0]:.4g} s. Reconstruct at "
             "the truth's times."
         )
-    return ShotArrays(*(None if part is None else part[gaps.argmin(axis=1)] for part in arrays))
+    return ShotArrays(*(None if part is None else part[nearest] for part in arrays))
 
 
 @dataclass

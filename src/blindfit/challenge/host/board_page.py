@@ -29,7 +29,10 @@ def write_page(board: Board, path: Path) -> None:
             "the same resampled shots, and is clear where its whole interval is above 0.",
         ),
         cards(awards),
-        cards(_prize(f"Mention: {LABELS[k]}", prize) for k, prize in board["mentions"].items()),
+        cards(
+            _prize(f"Honourable mention: {LABELS[k]}", prize)
+            for k, prize in board["mentions"].items()
+        ),
         tag("h2", f"Ranking by S on {home}"),
         _ranking(board["by_S"], LABELS, f"No entry has predictions for {home}."),
     ]

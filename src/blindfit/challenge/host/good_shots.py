@@ -49,12 +49,15 @@ def read_good_shots(path: Path, names: Sequence[str]) -> GoodShots:
     if not good:
         raise InputError(
             f"{path}: it lists none of these shots. Write one a line, as a file's name "
-            f"({names[0]}) or the number that ends it."
+            f"({names[0]}) or the number that ends it, in plain digits."
         )
     return frozenset(good)
 
 
 def _key(cell: str) -> str:
-    """A name without its suffix, or a number without the zeros that spreadsheets add or drop."""
-    number = re.fullmatch(r"0*([0-9]+)(\.0*)?", cell)
-    return number[1] if number else cell.removesuffix(".parquet")
+    """A name without its suffix, or a number however a spreadsheet has written it."""
+    try:
+        number = float(cell)
+    except ValueError:
+        return cell.removesuffix(".parquet")
+    return f"{number:.0f}" if number.is_integer() and number < 2**53 else cell
