@@ -27,6 +27,9 @@ def _compile(function: Function, fastmath: bool | set[str]) -> Function:
     # it notice edits to the kernels that it imports too.
     function.__qualname__ += f"_{_stamp(function):08x}"
     options = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    # Inlining leaves no shared copies of a kernel, whose rounding would depend on which was
+    # loaded first.
+    options["forceinline"] = bool(fastmath)
     return cast(Function, numba.njit(fastmath=fastmath, **options)(function))
 
 
