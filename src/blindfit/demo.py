@@ -17,7 +17,7 @@ from blindfit.shots.align import align
 from blindfit.shots.sources import read_shot, read_truth
 from blindfit.viewer.pictures import plot
 
-MACHINE, SEED, FRAMES = "diii-d", 0, 40
+MACHINE, SEED, FRAMES = "diii-d", 2, 40
 TITLE = "A simulated DIII-D discharge, reconstructed without magnetic probes"
 
 
@@ -30,7 +30,7 @@ class Demo(NamedTuple):
 
 def run_demo(folder: Path) -> Demo:
     """Replaces the files of an earlier demo, and no others."""
-    corpus = Corpus(load_machine(MACHINE), folder, SEED, Options(frames=FRAMES))
+    corpus = Corpus(load_machine(MACHINE), folder, SEED, Options(frames=FRAMES, limited=True))
     order = Order("simulated_shot", 0, None)
     shot, result = corpus.path(order), folder / "simulated_result.nc"
     picture = folder / "simulated_flux.png"
@@ -48,7 +48,7 @@ def run_demo(folder: Path) -> Demo:
         results.add(0, equilibria)
     score = score_equilibria([(equilibria, read_truth(shot))])
 
-    times = np.quantile(equilibria.time, [0.03, 0.45, 0.9]).tolist()
+    times = np.quantile(equilibria.time, [0.02, 0.15, 0.6]).tolist()
     figure = plot(read_shot(shot), equilibria, time=times, title=TITLE)
     with atomic_path(picture) as draft:
         figure.savefig(draft, format="png")

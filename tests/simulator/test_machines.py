@@ -98,7 +98,7 @@ def test_an_unmeasured_circuit_has_no_signal():
 
 
 def test_coils_too_weak_for_any_plasma_are_reported():
-    with pytest.raises(InputError, match="held no plasma.*max_current"):
+    with pytest.raises(InputError, match=r"held no plasma.*max_current"):
         simulate_shot(circular(coil_current=10), frames=5)
 
 
@@ -112,7 +112,7 @@ def test_coils_too_weak_for_any_plasma_are_reported():
         ({"coil_currents": {"F0A": [0, 1]}}, r"scenario\.coil_currents: .*F0A"),
         ({"series": [["F1A", "-F0B"]]}, r"scenario\.series: .*F0B"),
         ({"thomson": [{"name": "divertor"}]}, r"scenario\.thomson: .*divertor"),
-        ({"shapes": [{"null": "lower", "r_inner": 2.4}]}, r"scenario\.shapes: r_inner"),
+        ({"shapes": [{"null": "lower", "r_inner": 2.4}]}, r"scenario\.shapes\[1\]: r_inner"),
         ({"frame_step": 1e-5}, "frame_step"),
     ],
 )

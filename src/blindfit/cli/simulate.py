@@ -18,6 +18,7 @@ def simulate(
         Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the shots.")
     ],
     shots: Annotated[int, typer.Option(min=1, metavar="N", help="How many discharges.")],
+    more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     seed: Seed = 0,
     frames: Annotated[
         int | None,
@@ -31,9 +32,7 @@ def simulate(
     ] = False,
     like: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="SHOTS", help="Take operating points from these shots' inputs. Repeatable."
-        ),
+        typer.Option(metavar="SHOTS...", help="Take operating points from these shots' inputs."),
     ] = None,
     rate: Annotated[
         float, typer.Option(metavar="HZ", help="The sampling rate of the currents.")
@@ -42,6 +41,9 @@ def simulate(
     scheduler: Scheduler = None,
 ) -> None:
     """Simulate whole labelled discharges, in the challenge's Parquet layout."""
+    if more and not like:
+        raise typer.BadParameter(f"{more[0]} is one too many. Shots to imitate follow --like.")
+
     from blindfit.runtime.parallel import Workers
 
     # First, so that the numerical libraries load with the right number of threads.
@@ -50,11 +52,15 @@ def simulate(
     from blindfit.machine import load_machine
     from blindfit.physics.simulator import Options
     from blindfit.physics.simulator.corpus import Corpus, write_corpus
+    from blindfit.physics.simulator.ranges import ranges_of
+    from blindfit.shots.cleaning import blaming
     from blindfit.shots.sources import find_shots
 
     options = Options(frames, limited, rate)
     corpus = Corpus(load_machine(machine), output.expanduser().absolute(), seed, options)
-    summary = write_corpus(corpus, shots, find_shots(like or []), workers)
+    with blaming(machine):
+        ranges_of(corpus.machine)
+    summary = write_corpus(corpus, shots, find_shots([*(like or ()), *(more or ())]), workers)
 
     errors = list(dict.fromkeys(f"error: {failure}" for failure in summary.failures))
     lines = errors[:_ERRORS_SHOWN]

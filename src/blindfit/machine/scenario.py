@@ -93,6 +93,6 @@ class Scenario(Entry):
     shape_control: Shares = (0.6, 1.0, 1.0)
     coil_currents: dict[Name, Range] = Field(default_factory=dict)
     series: tuple[Annotated[tuple[Name, ...], Field(min_length=2)], ...] = ()
-    gain_error: NonNegativeFloat = Field(0.01, le=0.2)
+    gain_error: NonNegativeFloat = Field(default=0.01, le=0.2)
     shapes: tuple[ShapeFamily, ...] = ()
     thomson: tuple[Laser, ...] = ()

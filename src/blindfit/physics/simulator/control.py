@@ -31,6 +31,7 @@ _ITERATIONS, _DEPTH = 40, 3
 _NEGLIGIBLE = 2e-3
 # Operators keep this far inside the limits.
 _HEADROOM = 0.96
+_DAMPING = 0.02
 
 
 class Plant(NamedTuple):
@@ -156,12 +157,15 @@ def _feedback(plant: Plant, last: State, time: float, demand: Demand, sensed: Fl
 
     response = demand.rows @ sample_maps(plant.flux, plant.chamber.lattice, demand.r, demand.z)
     vessel = response[:, circuits:]
-    shielded = response[:, :circuits] + vessel @ by_coils
-    normal = shielded.T @ shielded + demand.stiffness
+    eddies = vessel @ by_coils
+    shielded = response[:, :circuits] + eddies
+    # Without a cost on the eddies that a change induces, short steps would fight them and ring.
+    damping = _DAMPING * eddies.T @ eddies
+    normal = shielded.T @ shielded + demand.stiffness + damping
     # The first column is the constant term, and the others multiply what is sensed.
     misses = np.column_stack([demand.wanted - vessel @ free, -demand.rows, vessel * induced])
     right = shielded.T @ misses
-    right[:, 0] += demand.stiffness @ demand.preferred
+    right[:, 0] += demand.stiffness @ demand.preferred + damping @ last.amplitudes[:circuits]
     for _ in range(circuits + 1):
         coils = np.linalg.solve(normal, right)
         loads = (coils[:, 0] + coils[:, 1:] @ sensed) / (_HEADROOM * plant.limits)

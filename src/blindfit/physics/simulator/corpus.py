@@ -24,6 +24,8 @@ from blindfit.shots.sources import ShotSource, read_machine, read_shot
 
 FORMAT = 1
 MAX_SHOTS = 1_000_000
+# So many failures before any success are the machine's fault, not the shots'.
+_HOPELESS = 5
 RECIPE_COLUMN = "simulation"
 UNFINISHED = "UNFINISHED.txt"
 _NOTICE = "blindfit simulate has not finished this folder. Run the same command again.\n"
@@ -47,10 +49,10 @@ class Corpus:
     def path(self, order: Order) -> Path:
         return self.folder / f"{order.name}.parquet"
 
-    def recipe(self, order: Order) -> str:
+    def recipe(self, order: Order) -> dict[str, Any]:
         origin = {"machine": _digest(self.machine), "seed": self.seed, "index": order.number}
         like = order.like and order.like.name
-        return json.dumps({"format": FORMAT, **origin, **asdict(self.options), "like": like})
+        return {"format": FORMAT, **origin, **asdict(self.options), "like": like}
 
     def make(self, order: Order) -> int:
         """Write one shot, and return its number of frames."""
@@ -58,16 +60,19 @@ class Corpus:
         simulation = simulate(self.machine, self.seed, order.number, self.options, like)
         columns = label_columns(simulation, self.options.limited)
         write_shot(
-            simulation.shot, self.path(order), {**columns, RECIPE_COLUMN: self.recipe(order)}
+            simulation.shot,
+            self.path(order),
+            {**columns, RECIPE_COLUMN: json.dumps(self.recipe(order))},
         )
         return len(simulation.frames)
 
-    def has(self, order: Order) -> bool:
-        """Whether the shot is there already. Anything else of its name is refused."""
+    def has(self, order: Order, likes: set[str | None]) -> bool:
+        """Whether the shot is there already, like any of `likes`. Any other file is refused."""
         path = self.path(order)
         if not (path.exists() or path.is_symlink()):
             return False
-        if recipe_of(path) != self.recipe(order):
+        found = recipe_of(path)
+        if found != self.recipe(order) | {"like": found.get("like")} or found["like"] not in likes:
             raise InputError(
                 f"{path}: it exists, and was not simulated with this machine and these options. "
                 "Choose another folder or seed, or move the file away."
@@ -98,7 +103,8 @@ def write_corpus(
         Order(shot_name(corpus.machine, corpus.seed, index), index, turns[index % len(turns)])
         for index in range(shots)
     ]
-    missing = [order for order in orders if not corpus.has(order)]
+    likes = {source.name if source else None for source in turns}
+    missing = [order for order in orders if not corpus.has(order, likes)]
     corpus.folder.mkdir(parents=True, exist_ok=True)
     notice = corpus.folder / UNFINISHED
     if not notice.exists():
@@ -108,6 +114,8 @@ def write_corpus(
     for outcome in map_shots(corpus.make, missing, workers, "Simulating"):
         if outcome.error:
             failures.append(outcome.error)
+            if not (like or frames) and len(failures) == _HOPELESS:
+                raise outcome.error
         elif not corpus.path(outcome.item).exists():
             raise InputError(
                 f"{corpus.folder}: the workers wrote to a folder that this computer does not see. "
@@ -121,14 +129,14 @@ def write_corpus(
     return Summary(len(missing) - len(failures), frames, shots - len(missing), others, failures)
 
 
-def recipe_of(path: Path) -> str:
+def recipe_of(path: Path) -> dict[str, Any]:
     """How a simulated shot's file was made. It is empty for any other file."""
     try:
         with open_row(path, None) as row:
             row.load([RECIPE_COLUMN])
-            return "".join(row.strings(RECIPE_COLUMN))
-    except (InputError, OSError):
-        return ""
+            return dict(json.loads("".join(row.strings(RECIPE_COLUMN))))
+    except (ValueError, TypeError, OSError):
+        return {}
 
 
 def label_columns(simulation: Simulation, limited: bool) -> dict[str, Any]:

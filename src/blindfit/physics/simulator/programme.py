@@ -22,6 +22,7 @@ from blindfit.runtime.errors import InputError
 
 # With the signals, this stays within what a reader accepts.
 MAX_MAP_VALUES = 95_000_000
+_FINEST = 4
 
 
 class Timing(NamedTuple):
@@ -34,6 +35,10 @@ class Timing(NamedTuple):
     ip: Floats
     shaped: tuple[float, float]
     flat_top: tuple[float, float]
+
+    def stretched(self, factor: float) -> "Timing":
+        shaped, flat_top = ((factor * a, factor * b) for a, b in (self.shaped, self.flat_top))
+        return Timing(factor * self.corners, self.ip, shaped, flat_top)
 
 
 class Programme(NamedTuple):
@@ -78,12 +83,17 @@ def draw_programme(
         most /= scenario.least_q95 * rng.uniform(1.0, 1.25)
         current = effort * min(draw(rng, ranges.plasma_current), most)
         timing = _draw_timing(rng, machine, current, most)
-    time, is_frame = _choose_times(rng, timing, ranges.frame_step, frames, limited, like)
+    # Steps much shorter than the usual would outrun the vessel, so many frames take longer.
+    stretch = (frames or 0) * ranges.frame_step / _FINEST / (timing.shaped[1] - timing.shaped[0])
+    if stretch > 1:
+        timing = timing.stretched(stretch)
+        like = like and like._replace(time=stretch * like.time)
+    time, is_frame = _choose_times(rng, timing, ranges.frame_step, frames, limited)
     most_frames = MAX_MAP_VALUES // max(machine.grid.nr * machine.grid.nz, 65 * 65)
     if len(time) > most_frames:
         raise InputError(
-            f"a shot would need {len(time):,} equilibria, and on this grid may have {most_frames:,}. "
-            "Give fewer --frames, or a longer scenario.frame_step."
+            f"a shot would need {len(time):,} equilibria, and on this grid may have "
+            f"{most_frames:,}. Give fewer --frames, or a longer scenario.frame_step."
         )
     ip, end = np.interp(time, timing.corners, timing.ip), timing.corners[-1]
     ip *= 1 + 0.003 * wander(rng, time, end / 15)[:, 0]
@@ -163,7 +173,6 @@ def _choose_times(
     step: float,
     frames: int | None,
     limited: bool,
-    like: Template | None,
 ) -> tuple[Floats, Bools]:
     """Frames on the machine's usual clock, and enough other times to follow the discharge."""
     alive = np.linspace(0, timing.corners[-1], 2001)
@@ -171,8 +180,7 @@ def _choose_times(
     first, last = alive[0], alive[-1]
     start, stop = (first, last) if limited else timing.shaped
     start, stop = max(start, first), min(stop, last)
-    # A few more frames than were asked for, since some may turn out limited.
-    wanted = int(1.1 * frames) + 2 if frames else 0
+    wanted = frames or 0
     step /= max(1, np.ceil((wanted + 2) * step / (stop - start)))
     low, high = np.ceil(start / step), np.floor(stop / step) + 1
     edges = np.linspace(low, high, (wanted or int(np.clip(high - low, 1, 1e6))) + 1).round()

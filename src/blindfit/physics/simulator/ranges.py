@@ -9,7 +9,7 @@ from blindfit.flux.spline import sample_maps
 from blindfit.machine import Machine
 from blindfit.physics.simulator.chance import Triple, around
 from blindfit.physics.simulator.control import plant_of
-from blindfit.physics.simulator.shapes import room_of
+from blindfit.physics.simulator.shapes import families_of, room_of
 from blindfit.runtime.arrays import MU0, Floats
 from blindfit.runtime.errors import InputError
 
@@ -133,3 +133,10 @@ def _check_scenario(machine: Machine) -> None:
                 f"scenario.{key}: it runs from {span[0]:g} to {span[2]:g} A, and {key}.max_current "
                 f"is {most:g} A. Give amperes, between 1% and 100% of that."
             )
+    for number, family in enumerate(families_of(machine, diverted=True), 1):
+        for low, high in (("r_inner", "r_outer"), ("z_bottom", "z_top")):
+            if getattr(family, low)[2] >= getattr(family, high)[0]:
+                raise InputError(
+                    f"scenario.shapes[{number}]: {low} reaches {getattr(family, low)[2]:.3g} m, and "
+                    f"{high} starts at {getattr(family, high)[0]:.3g} m. Keep {low} the smaller."
+                )

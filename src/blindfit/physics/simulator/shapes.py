@@ -11,7 +11,6 @@ from blindfit.machine import Machine
 from blindfit.machine.scenario import ShapeFamily
 from blindfit.physics.simulator.chance import draw, rise, wander
 from blindfit.runtime.arrays import Floats
-from blindfit.runtime.errors import InputError
 
 # An outline has the outer and inner midplane points, the top and the bottom, and then points at
 # these shares of the height in each quadrant: upper outer, upper inner, lower outer, lower inner.
@@ -132,11 +131,6 @@ def draw_target(rng: Generator, family: ShapeFamily) -> Floats:
     inner, outer, top, bottom, tri_top, tri_bot, shift = (
         draw(rng, getattr(family, key)) for key in keys
     )
-    if inner >= outer or bottom >= top:
-        raise InputError(
-            "scenario.shapes: r_inner must be less than r_outer, and z_bottom less than z_top. "
-            "Correct the ranges."
-        )
     x_top, x_bot = family.null in ("upper", "double"), family.null in ("lower", "double")
     square_top, square_bot = rng.normal(0.03, 0.05, 2)
     if x_top and x_bot:

@@ -21,7 +21,7 @@ from blindfit.runtime.errors import InputError
 from blindfit.shots.shot import Shot
 from blindfit.shots.truth import Truth
 
-MAX_FRAMES = 20_000
+MAX_FRAMES = 10_000
 _ATTEMPTS = 24
 # A machine whose file lists no shapes is run limited if this many attempts do not divert.
 _DIVERTED_ATTEMPTS = 12
@@ -111,7 +111,9 @@ def _attempt(
     family = families[rng.choice(len(families), p=shares / shares.sum())]
     limited = options.limited or family.null == "none"
     effort = 0.88 ** max(attempt % _DIVERTED_ATTEMPTS - 2, 0)
-    programme = draw_programme(rng, machine, family, options.frames, limited, like, effort)
+    # More frames than were asked for, since some may turn out limited.
+    spared = options.frames and int(min(1.15 + 0.15 * attempt, 1.6) * options.frames) + 2
+    programme = draw_programme(rng, machine, family, spared, limited, like, effort)
     plasma = evolve_plasma(rng, machine.scenario, programme)
     firmness = 0.05 if like else draw(rng, machine.scenario.shape_control)
     firmness = min(firmness * 1.4**attempt, 1.0)
