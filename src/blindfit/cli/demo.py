@@ -25,8 +25,8 @@ def demo(
     print_score(done.score, "Simulated DIII-D")
     view = shlex.join(["blindfit", "view", str(done.shot), "--prediction", str(done.result)])
     typer.echo(
-        "\nThe shot is simulated, so this is not a score on real data. R2 is taken about the mean "
-        "of this one shot,\nwhich is harsh on scalars that hardly change in it.\n"
+        "\nThe shot is simulated, so this is not a score on real data. R2 is taken about\nthe mean "
+        "of this one shot, which is harsh on scalars that hardly change in it.\n"
         f"Picture of true and reconstructed flux surfaces: {done.picture}\n"
         f"To explore it frame by frame: {view}"
     )

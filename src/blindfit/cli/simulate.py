@@ -18,7 +18,7 @@ def simulate(
         Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the shots.")
     ],
     shots: Annotated[int, typer.Option(min=1, metavar="N", help="How many discharges.")],
-    more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="SHOTS")] = None,
     seed: Seed = 0,
     frames: Annotated[
         int | None,

@@ -1,6 +1,6 @@
 """A discharge as it really was: one converged free-boundary equilibrium after another."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -59,11 +59,17 @@ def run_discharge(
     state = earlier = control.vacuum_step(plant, state, 0.0, demands.breakdown())
     maps = (count, *state.currents.shape)
     result = Discharge(
-        *(np.empty(maps, np.float32), np.empty(maps, bool), np.empty((count, 4, 3))),
-        *(np.empty((count, circuits)), np.empty((count, len(machine.passive)))),
-        *(np.empty_like(plasma.slope), np.empty_like(plasma.slope)),
-        *(np.full(count, np.nan), np.full(count, np.nan), np.empty(count, bool)),
-        state.amplitudes[:circuits],
+        psi=np.empty(maps, np.float32),
+        plasma=np.empty(maps, bool),
+        points=np.empty((count, 4, 3)),
+        coils=np.empty((count, circuits)),
+        vessel=np.empty((count, len(machine.passive))),
+        p_prime=np.empty_like(plasma.slope),
+        ff_prime=np.empty_like(plasma.slope),
+        q95=np.full(count, np.nan),
+        beta_n=np.full(count, np.nan),
+        converged=np.empty(count, bool),
+        precharge=state.amplitudes[:circuits],
     )
     for n, (time, ip) in enumerate(
         zip(programme.time.tolist(), programme.ip.tolist(), strict=True)
@@ -78,7 +84,7 @@ def run_discharge(
         if not _is_held(found):
             guess = _blob(machine, programme, n)
             found = control.plasma_step(plant, state, time, demand, sources, guess)
-        if found is None or not _is_held(found):
+        if not _is_held(found):
             return None
         earlier, state, psi, topology = state, found.state, found.psi, found.topology
         depth = topology.axis.psi - topology.psi_edge
@@ -99,7 +105,7 @@ def run_discharge(
     return result
 
 
-def _is_held(found: Solution | None) -> bool:
+def _is_held(found: Solution | None) -> TypeGuard[Solution]:
     """Nearly converged will do to carry the discharge on, though not to be labelled."""
     return found is not None and found.error < 0.02
 

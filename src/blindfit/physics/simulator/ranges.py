@@ -137,6 +137,6 @@ def _check_scenario(machine: Machine) -> None:
         for low, high in (("r_inner", "r_outer"), ("z_bottom", "z_top")):
             if getattr(family, low)[2] >= getattr(family, high)[0]:
                 raise InputError(
-                    f"scenario.shapes[{number}]: {low} reaches {getattr(family, low)[2]:.3g} m, and "
-                    f"{high} starts at {getattr(family, high)[0]:.3g} m. Keep {low} the smaller."
+                    f"scenario.shapes[{number}]: {low} reaches {getattr(family, low)[2]:.3g} m, "
+                    f"and {high} starts at {getattr(family, high)[0]:.3g} m. Part the ranges."
                 )
