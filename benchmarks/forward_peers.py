@@ -135,7 +135,7 @@ class TokaMaker:
         solver.setup(order=2, F0=R_BT)
         self.pair = {"diii-d": ("F7A", "F7B"), "mast": ("P6U", "P6L")}[machine.name]
         solver.set_coil_vsc(dict(zip(self.pair, (1.0, -1.0), strict=True)))
-        self.machine, self.height, self.case = machine, 0.0, None
+        self.machine, self.tolerance, self.height, self.case = machine, tolerance, 0.0, None
 
     def prepare(self, case, warm):
         solver, self.case = self.solver, case
@@ -163,17 +163,22 @@ class TokaMaker:
     def release(self):
         """The secant method on the height. Returns whether the holding current fell below 20 A."""
         holding, heights = [], []
-        for _ in range(6):
+        # The holding current settles last, so these solves are tighter.
+        self._set_tolerance(self.tolerance / 100)
+        while len(holding) < 6 and self.prepare(self.case, warm=True)():
             holding.append(self.solver.get_coil_currents()[0][self.pair[0]])
             holding[-1] -= self.currents[self.pair[0]]
             heights.append(self.height)
             if abs(holding[-1]) < 20:
-                return True
+                break
             wanted = np.polyfit(holding[-2:], heights[-2:], 1)[1] if heights[1:] else np.inf
             self.height += np.clip(wanted - self.height, -5e-3, 5e-3)
-            if not self.prepare(self.case, warm=True)():
-                break
-        return False
+        self._set_tolerance(self.tolerance)
+        return bool(holding) and abs(holding[-1]) < 20
+
+    def _set_tolerance(self, tolerance):
+        self.solver.settings.nl_tol = tolerance
+        self.solver.update_settings()
 
     def flux(self):
         grid, inside = self.machine.grid, self.case.plasma

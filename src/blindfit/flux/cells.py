@@ -14,7 +14,9 @@ class Cells(NamedTuple):
     """One entry per node whose cell holds plasma. `node` indexes the flattened map.
 
     `area` (m²) is the part of the cell inside the boundary, which keeps sums over cells smooth as
-    the boundary moves, and `area_slope` is its derivative by ψN. `psi_n` is clipped to [0, 1].
+    the boundary moves, and `area_slope` is its derivative by ψN. `psi_n` is clipped to [0, 1]. In
+    a cut cell it is moved inwards so that (1 − psi_n)·area is that of the whole cell: only a
+    profile's jump at the boundary needs cutting, and cutting its slope too would bias the sums.
     """
 
     node: Ints
@@ -57,6 +59,7 @@ def plasma_cells(psi: Floats, lattice: Lattice, topology: Topology) -> Cells:
                 covered, rate = _cut(1.0 - level, max(by_r, by_z) + 1e-4, min(by_r, by_z))
                 if covered <= 0.0:
                     continue
+                level = 1.0 - (1.0 - level) / covered
                 lower = 0.5 - beyond(topology.lower, axis, radius, height) / lattice.dz
                 upper = 0.5 - beyond(topology.upper, axis, radius, height) / lattice.dz
                 if lower < 1.0 or upper < 1.0:
