@@ -71,8 +71,11 @@ def lagging_current(time: Floats, ip: Floats, decay_time: Floats, start: float) 
 
 
 def skin_effect(lagging: Floats, ip: Floats) -> Floats:
-    """New current flows at the edge first, which lowers li in proportion."""
-    skin: Floats = np.log(np.clip(lagging / np.maximum(ip, 1.0), 0.6, 1.7))
+    """New current flows at the edge first, which lowers li.
+
+    A pure skin current would give li ∝ (I/Ip)². The exponent 1.3 is what simulated ramps show.
+    """
+    skin: Floats = 1.3 * np.log(np.clip(lagging / np.maximum(ip, 1.0), 0.68, 1.5))
     return skin
 
 

@@ -24,14 +24,14 @@ class Belief(NamedTuple):
 class Beliefs(NamedTuple):
     # ln(total/electron pressure): ions as hot as electrons give 2, and beam ions add to it.
     pressure_ratio: Belief = Belief(0.8, 0.27, 5.0)
-    # ln li about the law in `Errors`: the survey's scatter about it.
-    inductance: Belief = Belief(0.0, 0.14, 3.0)
+    # ln li about the law in `Errors`: the survey scatters by 0.15, and ramps add to that.
+    inductance: Belief = Belief(0.0, 0.18, 3.0)
     # The lasting part of the boundary marks' error, in their own standard deviations. Judgement.
     mark_shift: Belief = Belief(0.0, 0.7, 3.0)
     # The current's centroid from the chamber's centre: plasmas fill their chambers.
     radius: Belief = Belief(-0.1, 0.2, 3.0)
-    # The centroid above the coils' midplane. `placement` narrows or moves this for each shot.
-    height: Belief = Belief(-0.015, 0.055, 3.0)
+    # The centroid above the machine's midplane: the survey's scatter. `placement` may change it.
+    height: Belief = Belief(0.0, 0.05, 3.0)
     # Thomson calibration, as ln Te: its drift across the plasma, and between chords. Judgement.
     te_tilt: Belief = Belief(0.0, 0.1, 10.0)
     te_gain: Belief = Belief(0.0, 0.07, 100.0)
@@ -43,10 +43,10 @@ class Beliefs(NamedTuple):
     edge_current: Belief = Belief(0.08, 0.1, 3.0)
     log_beta: Belief = Belief(-0.5, 1.3, 3.0)
     pressure_peaking: Belief = Belief(-0.1, 0.3, 3.0)
-    pedestal: Belief = Belief(0.1, 0.15, 3.0)
+    pedestal: Belief = Belief(0.12, 0.18, 3.0)
     # Rogowski coils and current transducers are good to one or two per cent.
     ip_gain: Belief = Belief(1.0, 0.01, 3.0)
-    coil_gain: Belief = Belief(0.0, 0.015, 30.0)
+    coil_gain: Belief = Belief(0.0, 0.02, 30.0)
     # An unmeasured circuit's current, over its limit.
     unmeasured_coil: Belief = Belief(0.0, 0.3, 3.0)
     # Ports and joints make an axisymmetric vessel's resistance uncertain. Judgement.
@@ -67,19 +67,19 @@ class Errors(NamedTuple):
     edge_ne_spread: float = 0.45
     # Scatter from frame to frame: of a mark, of ln Te about a flux function, and of ln⟨p⟩.
     mark_noise: float = 0.01
-    te_noise: float = 0.15
+    te_noise: float = 0.13
     pressure_noise: float = 0.08
     # How fast the boundary may have moved since a Thomson pulse.
     drift: float = 0.1
-    # ln li = high_beta_li + ohmic_li·exp(−βp/beta_scale) once the current has diffused: bootstrap
-    # current broadens the profile. A regression on the survey.
-    high_beta_li: float = -0.44
-    ohmic_li: float = 0.68
-    beta_scale: float = 1.5
+    # ln li = high_beta_li + ohmic_li·exp(−(βp/beta_scale)²) once the current has diffused: bootstrap
+    # current broadens the profile. A regression on 53 public DIII-D shots.
+    high_beta_li: float = -0.39
+    ohmic_li: float = 0.58
+    beta_scale: float = 1.3
     # A coil's offset error, in ampere-turns over Ip. Judgement.
-    coil_offset: float = 0.002
+    coil_offset: float = 0.0015
     # Frames closer than this repeat each other's systematic errors, so they count as one.
-    repetition: float = 1.0
+    repetition: float = 0.5
     # The share of each unknown's variance that is a frame's own, whatever its neighbours say.
     independence: float = 0.2
 
@@ -89,7 +89,7 @@ class Placement(NamedTuple):
 
     # Where the data leave this share of the height's spread, the plasma is taken as balanced,
     # which feedback holds to about a centimetre, unless that costs more loss than its credit.
-    undecided: float = 0.5
+    undecided: float = 0.6
     balanced_spread: float = 0.012
     balanced_credit: float = 2.0
     # A single null in a symmetric machine is shifted by about a fifth of the size.

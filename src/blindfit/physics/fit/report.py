@@ -17,8 +17,9 @@ Report = dict[str, Floats | float]
 
 # The relative error of a frame that has no posterior.
 UNKNOWN = 0.5
-# What the profile family itself misses, as relative errors of q95 and βN.
-_Q95_FLOOR, _BETA_FLOOR = 0.01, 0.03
+# Calibrated on the DIII-D survey and on simulated shots: the share of the posterior's spread that
+# q95 = 4 shows, the relative error of βN that the profile family leaves, and the weight of `_rivalry`.
+_Q95_SHARE, _BETA_FLOOR, _RIVALRY_WEIGHT = 0.76, 0.03, 1.5
 _LEVELS, _RAYS = np.array([0.93, 0.97, 1.0]), 64
 
 
@@ -62,7 +63,7 @@ def full_report(newton: Newton, frame: Frame, found: Guess | None) -> Report:
     report |= {"psi": psi, "q": report["f"] * q_over_f(psi, lattice, topology, PSI_N, 48)}
     q95_error = beta_error = UNKNOWN
     if isinstance(found, Solution):
-        spreads, q95_error, beta_error = _spreads(newton, found)
+        spreads, q95_error, beta_error = _spreads(newton, found, float(report["q95"]))
         report |= spreads | {"misfit": found.misfit}
     else:
         report["psi_std"] = np.full_like(psi, UNKNOWN * (topology.axis.psi - topology.psi_edge))
@@ -72,7 +73,7 @@ def full_report(newton: Newton, frame: Frame, found: Guess | None) -> Report:
     }
 
 
-def _spreads(newton: Newton, found: Solution) -> tuple[Report, float, float]:
+def _spreads(newton: Newton, found: Solution, q: float) -> tuple[Report, float, float]:
     """The flux's and the boundary's standard deviations, and q95's and βN's relative ones."""
     mapped = slice(at.PROFILE, -1)
     covariance = found.covariance[at.PROFILE :, at.PROFILE :]
@@ -89,16 +90,34 @@ def _spreads(newton: Newton, found: Solution) -> tuple[Report, float, float]:
     weights = surfaces.weight[:2] / surfaces.r[:2]
     q95 = (weights[0] @ inner - weights[1] @ outer) / (_LEVELS[1] - _LEVELS[0])
     q95 = q95 / weights.sum(axis=1).mean() - local.depth_change[mapped] @ root
+    rivalry = _rivalry(newton, found, root)
+    shear = np.log(weights[1].sum() / weights[0].sum()) / (_LEVELS[1] - _LEVELS[0])
+    # The stable range of li, and with it the doubt in the shape, widens with q.
+    share = _Q95_SHARE * np.sqrt(np.clip(q / 4, 0.7, 2.0))
+    q95_error = np.hypot(share * np.linalg.norm(q95), shear * rivalry)
     beta = found.pressure_change[mapped] @ root - newton.scale[at.IP] * root[at.IP - at.PROFILE]
 
     # At an X-point the gradient and the change of ψN both vanish, so its neighbours stand in.
     gradient = surfaces.gradient[2] / (topology.axis.psi - topology.psi_edge)
-    shift = np.linalg.norm(edge, axis=1) / np.maximum(gradient, 0.03 * gradient.max())
+    shift = np.hypot(np.linalg.norm(edge, axis=1), rivalry) / np.maximum(gradient, 0.03 * gradient.max())
     shift[0] = 0.5 * (shift[1] + shift[-1])
     rays = np.arange(VERTICES) * (_RAYS / VERTICES)
     boundary_std = np.interp(rays, np.arange(_RAYS + 1), np.append(shift, shift[0]))
     return (
         {"psi_std": psi_std, "boundary_std": boundary_std},
-        float(np.sqrt(q95 @ q95 + _Q95_FLOOR**2)),
+        float(q95_error),
         float(np.sqrt(beta @ beta + _BETA_FLOOR**2)),
     )
+
+
+def _rivalry(newton: Newton, found: Solution, root: Floats) -> float:
+    """The doubt in the boundary's ψN from a second point that might bound the plasma instead.
+
+    A double null is a crease: the plasma shrinks whichever way it moves, so slopes miss this.
+    """
+    first, second = sorted(found.topology[1:4], key=lambda point: -point.psi)[:2]
+    if np.isnan(second.r):
+        return 0.0
+    local = newton.linearise(found, np.array([first.r, second.r]), np.array([first.z, second.z]))
+    spread = np.linalg.norm((local.change[1] - local.change[0])[at.PROFILE : -1] @ root)
+    return float(_RIVALRY_WEIGHT * spread * np.exp((local.psi_n[0] - local.psi_n[1]) / spread))

@@ -264,11 +264,11 @@ def plasma_rows(
     depth, core = topology.axis.psi - topology.psi_edge, max(1 - plasma.means[MEAN_PSI_N], 0.05)
     li = depth * core * perimeter_squared / (MU0 * plasma.ip * plasma.r * plasma.area)
     beta = 2 * mean * perimeter_squared / (MU0 * plasma.ip**2) / errors.beta_scale
-    ohmic = errors.ohmic_li * np.exp(-beta)
+    ohmic = errors.ohmic_li * np.exp(-beta * beta)
     _add(rows[1], 1.0, local.depth_change)
     _add(rows[1], -1 / core, changes[MEAN_PSI_N])
     _add(rows[1], -1 / plasma.r, changes[MEAN_R])
-    _add(rows[1], ohmic * beta, pressure_change)
+    _add(rows[1], 2 * ohmic * beta * beta, pressure_change)
     rows[1, at.IP] -= scale[at.IP]
     rows[1, at.INDUCTANCE] = -scale[at.INDUCTANCE]
     miss = np.log(li) - errors.high_beta_li - ohmic - skin - values[at.INDUCTANCE]

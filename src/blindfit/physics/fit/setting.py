@@ -43,7 +43,7 @@ def setting_of(machine: Machine) -> Setting:
     r, z = np.meshgrid(machine.grid.r, machine.grid.z - chamber.z_centre)
     stray = np.array([r * r * z / chamber.r_centre, (r * r - chamber.r_centre**2) / 2])
     vacuum = np.concatenate([MU0 / (2 * np.pi * size) * stray, circuit_flux(machine)])
-    # Coils that are far from symmetric say nothing of where the plasma sits.
+    # A plasma sits between the middle of its chamber and the coils' plane of symmetry, if any.
     symmetric = np.abs(np.sort(heights) + np.sort(heights)[::-1]).max() < 0.2 * size
     return Setting(
         machine=machine,
@@ -52,7 +52,7 @@ def setting_of(machine: Machine) -> Setting:
         eddy=eddy_modes(machine),
         size=size,
         time_scale=SECONDS_PER_SQUARE_METRE * chamber.r_centre**2,
-        midplane=0.0 if symmetric else chamber.z_centre,
+        midplane=chamber.z_centre * (0.5 if symmetric else 1.0),
         vacuum=vacuum.astype(np.float32),
         turns=np.array([sum(abs(part.turns) for part in c.conductors) for c in machine.circuits]),
         limits=np.array([circuit.max_current for circuit in machine.circuits]),
