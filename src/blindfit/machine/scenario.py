@@ -1,6 +1,7 @@
 """The optional [scenario] table of a machine file: how the machine is usually run.
 
-Only the simulator reads it. Whatever it leaves out is derived from the wall, coils and limits.
+The simulator draws from it, and the fit takes the plasma's usual width from it when Thomson data
+show no edge. Whatever it leaves out is derived from the wall, coils and limits.
 """
 
 from typing import Annotated, Any, Literal

@@ -39,7 +39,7 @@ def input_status(setting: Setting, ip: float, complete: bool, reading: Reading) 
     status = Status.OK if complete else Status.MISSING_INPUT
     if not has_plasma(setting, ip):
         return status | Status.NO_PLASMA
-    return status | Status.NO_THOMSON if reading.r.size < 4 else status
+    return status | Status.NO_THOMSON if reading.r.size - reading.marks < 4 else status
 
 
 def eddy_linkage(setting: Setting, ip: Floats, coils: Floats) -> Floats:
@@ -172,8 +172,6 @@ def _readings(
         gaps = np.abs(system.time[[np.maximum(after - 1, 0), after]] - time)
         age = np.minimum(age, gaps.min(axis=0) / setting.time_scale)
     chords = find_chords(nearest.thomson_r, nearest.thomson_z, setting.size)
-    field = r_bt / setting.chamber.r_centre
     return [
-        read_frame(chords, te[n], ne[n], age[n], field[n], setting.size, errors)
-        for n in range(time.size)
+        read_frame(chords, te[n], ne[n], age[n], r_bt[n], setting, errors) for n in range(time.size)
     ]

@@ -154,7 +154,7 @@ class Newton:
     def solve(
         self, frame: Frame, evidence: Evidence, start: Guess, tolerance: float = FINE
     ) -> Solution | None:
-        """The most probable equilibrium, given the `evidence` of other frames. None if it is lost."""
+        """The most probable equilibrium, given other frames' `evidence`; None if it is lost."""
         self.load(frame)
         shared, columns = slice(at.TE_TERMS, self.count), self.scale.size - 1
         prior = evidence.precision + np.eye(self.memory.size)
@@ -205,7 +205,7 @@ class Newton:
     def _rows(
         self, frame: Frame, guess: Guess, pressure_change: Floats
     ) -> tuple[Floats, Linearised, tuple[float, float, float]]:
-        """The least-squares rows, ψN at the reading's points and then the probes, and the losses."""
+        """The least-squares rows, ψN at the reading's points and the probes, and the losses."""
         setting, reading, errors = self.setting, frame.reading, self.errors
         cells, plasma = self.plasma(frame, guess)
         own = self._maps(at.IP, at.IP + 1)

@@ -33,8 +33,8 @@ class Beliefs(NamedTuple):
     # The centroid above the machine's midplane: the survey's scatter. `placement` may change it.
     height: Belief = Belief(0.0, 0.05, 3.0)
     # Thomson calibration, as ln Te: its drift across the plasma, and between chords. Judgement.
-    te_tilt: Belief = Belief(0.0, 0.1, 10.0)
-    te_gain: Belief = Belief(0.0, 0.07, 100.0)
+    te_tilt: Belief = Belief(0.0, 0.08, 10.0)
+    te_gain: Belief = Belief(0.0, 0.05, 100.0)
     # Thomson alignment along a chord: about a centimetre. Judgement.
     chord_shift: Belief = Belief(0.0, 0.012, 100.0)
     # The coefficients of `basis`: the survey's range, widened where li or Thomson data decide.
@@ -67,7 +67,7 @@ class Errors(NamedTuple):
     edge_ne_spread: float = 0.45
     # Scatter from frame to frame: of a mark, of ln Te about a flux function, and of ln⟨p⟩.
     mark_noise: float = 0.01
-    te_noise: float = 0.13
+    te_noise: float = 0.11
     pressure_noise: float = 0.08
     # How fast the boundary may have moved since a Thomson pulse.
     drift: float = 0.1
@@ -79,9 +79,9 @@ class Errors(NamedTuple):
     # A coil's offset error, in ampere-turns over Ip. Judgement.
     coil_offset: float = 0.0015
     # Frames closer than this repeat each other's systematic errors, so they count as one.
-    repetition: float = 0.5
+    repetition: float = 0.3
     # The share of each unknown's variance that is a frame's own, whatever its neighbours say.
-    independence: float = 0.2
+    independence: float = 0.12
 
 
 class Placement(NamedTuple):

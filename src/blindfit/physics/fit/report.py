@@ -64,7 +64,8 @@ def full_report(newton: Newton, frame: Frame, found: Guess | None) -> Report:
     q95_error = beta_error = UNKNOWN
     if isinstance(found, Solution):
         spreads, q95_error, beta_error = _spreads(newton, found, float(report["q95"]))
-        report |= spreads | {"misfit": found.misfit}
+        report |= spreads
+        report["misfit"] = np.nan if Status.NO_THOMSON in frame.status else found.misfit
     else:
         report["psi_std"] = np.full_like(psi, UNKNOWN * (topology.axis.psi - topology.psi_edge))
     return report | {
@@ -99,7 +100,9 @@ def _spreads(newton: Newton, found: Solution, q: float) -> tuple[Report, float, 
 
     # At an X-point the gradient and the change of ψN both vanish, so its neighbours stand in.
     gradient = surfaces.gradient[2] / (topology.axis.psi - topology.psi_edge)
-    shift = np.hypot(np.linalg.norm(edge, axis=1), rivalry) / np.maximum(gradient, 0.03 * gradient.max())
+    shift = np.hypot(np.linalg.norm(edge, axis=1), rivalry) / np.maximum(
+        gradient, 0.03 * gradient.max()
+    )
     shift[0] = 0.5 * (shift[1] + shift[-1])
     rays = np.arange(VERTICES) * (_RAYS / VERTICES)
     boundary_std = np.interp(rays, np.arange(_RAYS + 1), np.append(shift, shift[0]))

@@ -1,5 +1,7 @@
 """Frames fitted one after another, each with the evidence of those before it."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from blindfit.physics.fit.frames import Frame
@@ -7,7 +9,7 @@ from blindfit.physics.fit.newton import Guess, Newton, Solution
 from blindfit.physics.fit.unknowns import Evidence
 
 # A frame whose loss is beyond this is not explained by any equilibrium that the priors allow.
-POOR_LOSS = 80.0
+POOR_LOSS = 60.0
 
 
 class Filter:
@@ -33,20 +35,25 @@ class Filter:
         self, frame: Frame, evidence: Evidence, tolerance: float, hint: Guess | None = None
     ) -> Guess | None:
         """A converged `Solution` if there is one; else a plasma held in place, or None."""
-        newton, evidence = self.newton, evidence.faded(self._shared)
+        evidence = evidence.faded(self._shared)
         best: Solution | None = None
-        held = None
-        for start in (self._last, hint, "cold"):
-            if isinstance(start, str):
-                start = held = newton.held(frame, evidence)
-            found = start and newton.solve(frame, evidence, start, tolerance)
+        start = None
+        for start in self._starts(frame, evidence, hint):
+            found = start and self.newton.solve(frame, evidence, start, tolerance)
             if found and found.converged and (best is None or found.loss < best.loss):
                 best = found
             if best and best.loss < POOR_LOSS:
                 self._learn(best)
                 break
         self._last = best
-        return best or held
+        return best or start
+
+    def _starts(
+        self, frame: Frame, evidence: Evidence, hint: Guess | None
+    ) -> Iterator[Guess | None]:
+        yield self._last
+        yield hint
+        yield self.newton.held(frame, evidence)
 
     def _learn(self, solution: Solution) -> None:
         repetition = self.newton.errors.repetition * self.newton.setting.time_scale

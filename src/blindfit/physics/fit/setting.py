@@ -23,6 +23,7 @@ class Setting:
     size: float  # half the wall's width, m
     time_scale: float  # s
     midplane: float  # the height that a plasma is expected at, m
+    usual_edges: Floats  # [(R, its standard deviation), (inner, outer)], m
     vacuum: Floats  # [map, z, r]: stray radial and vertical field per ampere of Ip, then circuits
     turns: Floats  # [circuit]
     limits: Floats  # [circuit], A
@@ -53,7 +54,25 @@ def setting_of(machine: Machine) -> Setting:
         size=size,
         time_scale=SECONDS_PER_SQUARE_METRE * chamber.r_centre**2,
         midplane=chamber.z_centre * (0.5 if symmetric else 1.0),
+        usual_edges=_usual_edges(machine, chamber),
         vacuum=vacuum.astype(np.float32),
         turns=np.array([sum(abs(part.turns) for part in c.conductors) for c in machine.circuits]),
         limits=np.array([circuit.max_current for circuit in machine.circuits]),
     )
+
+
+def _usual_edges(machine: Machine, chamber: Chamber) -> Floats:
+    """Where the boundary usually crosses the midplane: as the scenario says, or near the wall."""
+    grid, shapes = machine.grid, machine.scenario.shapes
+    room = grid.r[chamber.inside[np.abs(grid.z - chamber.z_centre).argmin()]]
+    width = np.ptp(room)
+    near_wall = (
+        room[0] + width * np.array([0, 0.05, 0.15]),
+        room[-1] - width * np.array([0.3, 0.1, 0]),
+    )
+    given = ([shape.r_inner for shape in shapes], [shape.r_outer for shape in shapes])
+    edges = []
+    for spans, default in zip(given, near_wall, strict=True):
+        low, usual, high = np.array([span or default for span in spans or [None]]).T
+        edges.append((usual.mean(), max((high.max() - low.min()) / 3, 0.02 * width)))
+    return np.array(edges).T

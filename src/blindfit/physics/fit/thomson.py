@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from blindfit.physics.fit.priors import Errors
+from blindfit.physics.fit.setting import Setting
 from blindfit.runtime.arrays import ELECTRON_CHARGE, Bools, Floats, Ints
 from blindfit.runtime.compiled import kernel
 
@@ -179,9 +180,16 @@ def _separatrix(te: Floats, ne: Floats, field: float, errors: Errors) -> tuple[f
 
 
 def read_frame(
-    chords: Chords, te: Floats, ne: Floats, age: float, field: float, size: float, errors: Errors
+    chords: Chords,
+    te: Floats,
+    ne: Floats,
+    age: float,
+    r_bt: float,
+    setting: Setting,
+    errors: Errors,
 ) -> Reading:
-    """Read Te (eV) and ne (m⁻³), in the channels' own order, at a toroidal `field` (T)."""
+    """Read Te (eV) and ne (m⁻³), in the channels' own order, at a vacuum R·Bφ of `r_bt`."""
+    size, field = setting.size, r_bt / setting.chamber.r_centre
     te, ne = te[chords.order], ne[chords.order]
     valid = np.flatnonzero((te > 0) & (ne > 0) & (te * ne < np.inf))
     starts = np.searchsorted(valid, chords.starts)
@@ -193,7 +201,14 @@ def read_frame(
     to_r, to_z = chords.to_r[channel], chords.to_z[channel]
     r, z = chords.r[channel] + offset * to_r, chords.z[channel] + offset * to_z
     chord, lever = chords.chord[channel], along[source] / size
-    return Reading(marks, age, r, z, chord, to_r, to_z, value, pressure, in_core, lever)
+    columns = (r, z, chord, to_r, to_z, value, pressure, in_core, lever)
+    if marks:
+        return Reading(marks, age, *columns)
+    # With no edge in sight, force balance would let the plasma shrink to any size.
+    radii, spreads = setting.usual_edges
+    usual = (radii, setting.midplane, 0, 0.0, 0.0, spreads, 0.0, False, 0.0)
+    joined = [np.append(np.full(2, new), old) for new, old in zip(usual, columns, strict=True)]
+    return Reading(2, age if source.size else 0.0, *joined)
 
 
 @kernel

@@ -85,8 +85,9 @@ class FitTracker:
             coils = np.where(np.isnan(coils), before.coils, coils)
 
         te, ne = np.asarray(sample.te, float), np.asarray(sample.ne, float)
-        field, errors = r_bt / setting.chamber.r_centre, self._priors.errors
-        reading = read_frame(self._chords_of(sample), te, ne, 0.0, field, setting.size, errors)
+        reading = read_frame(
+            self._chords_of(sample), te, ne, 0.0, r_bt, setting, self._priors.errors
+        )
         eddy, skin = np.zeros(setting.eddy.decay_time.size), 0.0
         if before:
             time, currents = np.array([before.time, sample.time]), np.maximum([before.ip, ip], 0.0)
