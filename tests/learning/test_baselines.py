@@ -12,8 +12,14 @@ from blindfit.scoring import score_equilibria
 
 @pytest.mark.parametrize(
     ("recipe", "steps", "least_r2"),
-    [("ridge", None, 0.97), ("trees", 15, 0.5), ("mlp", 300, 0.7), ("transformer", 120, 0.7), ("conv", 40, 0.3)],
-)  # fmt: skip
+    [
+        ("ridge", None, 0.97),
+        ("trees", 15, 0.5),
+        ("mlp", 300, 0.7),
+        ("transformer", 120, 0.7),
+        ("conv", 40, 0.3),
+    ],
+)
 def test_a_reference_recipe_learns_and_loads(recipe, steps, least_r2, shots, unseen, tmp_path):
     trained = train(shots, tmp_path / "model", recipe, steps=steps)
     model = load_model(tmp_path / "model")

@@ -28,7 +28,7 @@ class Baseline(Model):
 
     def standardise(self, inputs: Floats) -> Floats:
         """A missing input takes its mean."""
-        standard = (inputs - self.arrays["input_mean"]) / self.arrays["input_std"]
+        standard: Floats = (inputs - self.arrays["input_mean"]) / self.arrays["input_std"]
         return np.nan_to_num(standard.astype(np.float32), posinf=0, neginf=0)
 
     @abstractmethod

@@ -17,9 +17,12 @@ from blindfit.shots.align import SampleArrays
 FOREVER = 1e9
 # Te (eV) and ne (m⁻³) are read on a logarithmic scale above these, and linearly below.
 _FLOORS = np.array([[10.0], [1e18]], np.float32)
-_CEILING = 1e4
+# Constants are arrays because NumPy takes as long to convert a number as to use it.
+_ZERO, _TINY, _HALF, _CEILING = (np.array(x, np.float32) for x in (0, 1e-12, 0.5, 1e4))
+# The weight of channels at which a probe is half trusted.
+_HALF_COVER = np.array(0.05, np.float32)
 # ln(1 + Te/floor) near the separatrix, at 60 eV.
-_EDGE_LEVEL = 1.95
+_EDGE_LEVEL = np.array(1.95, np.float32)
 
 
 class Memory(NamedTuple):
@@ -47,9 +50,9 @@ def blank_memory(tables: Arrays) -> Memory:
 def remember(tables: Arrays, memory: Memory, interval: Array, readings: Array) -> Memory:
     """Take in a sample. The averages are exact for ramps, so the sampling rate hardly matters."""
     held = np.where(np.isfinite(readings), readings, memory.held)
-    lapse = (interval + 1e-6) / tables["time_constants"]
-    kept = np.exp(-lapse)
-    return Memory(held, memory.trend * kept + (held - memory.held) * ((1 - kept) / lapse))
+    lapse = (-1e-6 - interval) / tables["time_constants"]
+    lost = np.expm1(lapse)
+    return Memory(held, memory.trend + lost * (memory.trend + (held - memory.held) / lapse))
 
 
 def recall(tables: Arrays, time: Floats, readings: Floats) -> tuple[Floats, Memory]:
@@ -74,7 +77,7 @@ def channel_weights(tables: Arrays, r: Array, z: Array) -> Array:
     """
     across, up = r[:, None] - tables["probe_r"], z[:, None] - tables["probe_z"]
     nearness = 1 / (1 + (across * across + up * up) * tables["probe_sharpness"])
-    return np.where(np.isfinite(nearness), nearness * nearness, np.float32(0))
+    return np.where(np.isfinite(nearness), nearness * nearness, _ZERO)
 
 
 class Features(NamedTuple):
@@ -102,14 +105,13 @@ def raw_features(
     """The features in their own units, how far (0 to 1) each is known, the drive and coverage."""
     drive = np.maximum(memory.held[:, :2], tables["least_drive"])
     ip = drive[:, :1]
-    seen = profiles > 0
-    logs = np.log(1 + np.minimum(np.where(seen, profiles, np.float32(0)) / _FLOORS, _CEILING))
-    support = seen @ weights
-    level = logs @ weights / (support + 1e-12)
-    cover = support / (support + 0.05)
-    peak = (level * cover).max(axis=2, keepdims=True)
+    logs = np.log1p(np.minimum(np.fmax(profiles, _ZERO) / _FLOORS, _CEILING))
+    support = np.sign(logs) @ weights
+    level = logs @ weights / (support + _TINY)
+    cover = support / (support + _HALF_COVER)
+    peak = np.maximum.reduce(level * cover, axis=2, keepdims=True)
     te, te_cover, ne_cover = level[:, 0], cover[:, 0], cover[:, 1]
-    coverage = cover.max(axis=2)
+    coverage = np.maximum.reduce(cover, axis=2)
     values = np.concatenate(
         [
             peak[:, :, 0],
@@ -118,13 +120,13 @@ def raw_features(
             _flat(memory.trend) / ip,
             np.exp(-age / tables["time_constants"][:, 0]),
             te_cover,
-            _flat(np.exp(0.5 * (level - peak))),  # the profiles' shapes
+            _flat(np.exp(_HALF * (level - peak))),  # the profiles' shapes
             np.tanh(te - _EDGE_LEVEL),  # inside or outside the plasma's edge
-            np.exp(0.5 * (te + level[:, 1])) / ip,  # √βp of the electrons
+            np.exp(_HALF * (te + level[:, 1])) / ip,  # √βp of the electrons
         ],
         axis=1,
     )
-    always = np.ones_like(values[:, 2 : -4 * weights.shape[1]])
+    always = np.ones((values.shape[0], values.shape[1] - 2 - 4 * weights.shape[1]), np.float32)
     trust = [coverage, always, te_cover, ne_cover, te_cover, te_cover * ne_cover]
     return values, np.concatenate(trust, axis=1), drive, coverage[:, :1]
 

@@ -16,6 +16,7 @@ _DECODER_CHANNELS = (32, 64, 32, 16, 1)
 DECODER_SIDE = 65
 _HEADS = 4
 WINDOW = 64
+_HALF = np.array(0.5, np.float32)
 
 
 class Layers(NamedTuple):
@@ -27,7 +28,7 @@ class Layers(NamedTuple):
 
 
 def _silu(x: Array) -> Array:
-    half = 0.5 * x
+    half = _HALF * x
     return half + half * np.tanh(half)
 
 

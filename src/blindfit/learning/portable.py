@@ -37,7 +37,8 @@ def poloidal_field(machine: Machine, ip: Floats) -> Floats:
 def normalised_current(machine: Machine, ip: Floats, r_bt: Floats) -> Floats:
     """Ip/(a·Bt) in MA/(m·T), with the wall's radii."""
     major, minor, _ = wall_size(machine)
-    return 1e-6 * ip * major / (minor * r_bt)
+    current: Floats = 1e-6 * ip * major / (minor * r_bt)
+    return current
 
 
 def safety_factor_proxy(machine: Machine, ip: Floats, r_bt: Floats) -> Floats:

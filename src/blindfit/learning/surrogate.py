@@ -25,6 +25,9 @@ EXTRA_OUTPUTS = 5
 
 # The powers of Ip and R·Bφ in the units of q95, βN, and the errors of ψ, q95 and βN.
 UNIT_POWERS = np.array([[-1, 1, 1, -1, 1], [1, -1, 0, 1, -1]], np.float32)
+_ZERO, _ONE, _LEAST_COVERAGE, _LOWEST, _HIGHEST, _LOG_LIMIT = (
+    np.array(x, np.float32) for x in (0, 1, 0.01, -FEATURE_LIMIT, FEATURE_LIMIT, LOG_LIMIT)
+)
 _FLAGS = np.array(
     [[Status.NO_PLASMA], [Status.NO_THOMSON], [Status.MISSING_INPUT], [Status.UNFAMILIAR]],
     np.float32,
@@ -48,32 +51,32 @@ def novelty(tables: Arrays, values: Array) -> Array:
     """[frame, 1]: above 1 where inputs lie outside the training data, singly or in combination."""
     offset = values[:, : tables["familiar_centre"].size] - tables["familiar_centre"]
     whitened = offset @ tables["familiar_whitening"]
-    together = np.sqrt((whitened * whitened).sum(axis=1, keepdims=True))
+    together = np.sqrt(np.add.reduce(whitened * whitened, axis=1, keepdims=True))
     singly = np.abs(offset * tables["familiar_scale"] - tables["familiar_shift"])
-    return np.maximum(together, singly.max(axis=1, keepdims=True))
+    return np.maximum(together, np.maximum.reduce(singly, axis=1, keepdims=True))
 
 
 def answer(tables: Arrays, readings: Array, memory: Memory, inputs: Features) -> Answer:
-    outputs = ensemble(tables, np.minimum(np.maximum(inputs.values, -FEATURE_LIMIT), FEATURE_LIMIT))
-    mean = outputs.sum(axis=0) / outputs.shape[0]
-    logs = np.minimum(mean[:, -EXTRA_OUTPUTS:], LOG_LIMIT) + tables["log_offset"]
+    outputs = ensemble(tables, np.minimum(np.maximum(inputs.values, _LOWEST), _HIGHEST))
+    mean = np.add.reduce(outputs, axis=0) / outputs.shape[0] if outputs.shape[0] > 1 else outputs[0]
+    logs = np.minimum(mean[:, -EXTRA_OUTPUTS:], _LOG_LIMIT) + tables["log_offset"]
     physical = np.exp(logs + np.log(inputs.drive) @ UNIT_POWERS)
     strangeness = novelty(tables, inputs.values)
-    errors = physical[:, 2:] * tables["error_scale"] * np.maximum(strangeness, 1)
+    errors = physical[:, 2:] * tables["error_scale"] * np.maximum(strangeness, _ONE)
 
-    ip = np.maximum(memory.held[:, :1], 0)
+    ip = np.maximum(memory.held[:, :1], _ZERO)
     amplitudes = [memory.held[:, 2:], ip, ip * mean[:, :-EXTRA_OUTPUTS]]
     faults = [
         tables["least_drive"][:1] - ip,
-        0.01 - inputs.coverage,
+        _LEAST_COVERAGE - inputs.coverage,
         ~np.isfinite(readings) @ tables["measured"],
-        strangeness - 1,
+        strangeness - _ONE,
     ]
     return Answer(
         np.concatenate(amplitudes, axis=1) @ tables["maps"],
         physical[:, :2],
         errors,
-        (np.concatenate(faults, axis=1) > 0) @ _FLAGS,
+        (np.concatenate(faults, axis=1) > _ZERO) @ _FLAGS,
     )
 
 

@@ -14,8 +14,16 @@ _OPERATORS = {
     "absolute": "Abs", "add": "Add", "divide": "Div", "exp": "Exp", "greater": "Greater",
     "invert": "Not", "less": "Less", "log": "Log", "matmul": "MatMul", "maximum": "Max",
     "minimum": "Min", "multiply": "Mul", "negative": "Neg", "sqrt": "Sqrt", "subtract": "Sub",
-    "tanh": "Tanh",
+    "sign": "Sign", "tanh": "Tanh",
 }  # fmt: skip
+_REDUCTIONS = {"add": "ReduceSum", "maximum": "ReduceMax"}
+# What ONNX has no operator for.
+_COMPOUNDS: dict[np.ufunc, Callable[..., Any]] = {
+    np.expm1: lambda x: 2 * np.tanh(x / 2) / (1 - np.tanh(x / 2)),
+    np.fmax: lambda x, least: np.where(x > least, x, least),
+    np.isfinite: lambda x: abs(x) < np.inf,
+    np.log1p: lambda x: np.log(1 + x),
+}
 _END = np.iinfo(np.int64).max
 
 
@@ -51,9 +59,13 @@ class Traced(NDArrayOperatorsMixin):
     def __init__(self, graph: Graph, name: str, value: Any) -> None:
         self.graph, self.name, self.value, self.shape = graph, name, value, value.shape
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any) -> Any:  # type: ignore[override]
-        if ufunc is np.isfinite:
-            return abs(self) < np.inf
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if ufunc in _COMPOUNDS:
+            return _COMPOUNDS[ufunc](*inputs)
+        if method == "reduce":
+            value, axes = ufunc.reduce(self.value, **options), [options["axis"]]
+            keep = int(options.get("keepdims", False))
+            return self.graph.add(_REDUCTIONS[ufunc.__name__], value, [self, axes], keepdims=keep)
         if ufunc is not np.invert:
             inputs = tuple(map(self.graph.number, inputs))
         return self.graph.add(_OPERATORS[ufunc.__name__], ufunc(*_values(inputs)), inputs)
@@ -68,8 +80,6 @@ class Traced(NDArrayOperatorsMixin):
         if function is np.concatenate:
             inputs = list(map(graph.number, arguments[0]))
             return graph.add("Concat", function(_values(inputs), **options), inputs, **options)
-        if function is np.ones_like:
-            return np.ones_like(self.value)
         return NotImplemented
 
     def __getitem__(self, key: Any) -> "Traced":
@@ -88,14 +98,6 @@ class Traced(NDArrayOperatorsMixin):
 
     def reshape(self, *shape: int) -> "Traced":
         return self.graph.add("Reshape", self.value.reshape(shape), [self, shape])
-
-    def sum(self, axis: int, keepdims: bool = False) -> "Traced":
-        value = self.value.sum(axis, keepdims=keepdims)
-        return self.graph.add("ReduceSum", value, [self, [axis]], keepdims=int(keepdims))
-
-    def max(self, axis: int, keepdims: bool = False) -> "Traced":
-        value = self.value.max(axis, keepdims=keepdims)
-        return self.graph.add("ReduceMax", value, [self, [axis]], keepdims=int(keepdims))
 
 
 def _values(inputs: Sequence[Any]) -> list[Any]:

@@ -43,13 +43,13 @@ class Design:
     members: int = 4
     width: int = 128
     depth: int = 3
-    components: int = 48
-    probes: int = 32
+    components: int = 64
+    probes: int = 40
     causal: bool = False
     learning_rate: float = 3e-3
-    weight_decay: float = 0.5
-    dropout: float = 0.2
-    steps_per_shot: int = 100
+    weight_decay: float = 2.0
+    dropout: float = 0.1
+    steps_per_shot: int = 30
     variation: Variation = field(default_factory=Variation)
 
 
@@ -58,7 +58,7 @@ def design_for(recipe: str, shots: int) -> Design:
     many = shots >= 2000
     if recipe == "realtime":
         return Design(1, 192 if many else 128, components=32, probes=24, causal=True)
-    return Design(width=224, components=64) if many else Design()
+    return Design(width=256, components=96) if many else Design()
 
 
 def fit_surrogate(corpus: Corpus, plan: Plan, design: Design) -> tuple[Arrays, dict[str, object]]:
@@ -82,6 +82,7 @@ class _Problem:
     def __init__(self, corpus: Corpus, plan: Plan, design: Design) -> None:
         self.corpus, self.plan, self.design = corpus, plan, design
         self.rng, machine = np.random.default_rng(plan.seed), corpus.machine
+        # The more shots there are, the less the network needs holding back.
         self.strength = min(1.0, (400 / len(corpus.training)) ** 0.5)
         self.tables = tables = fixed.feature_tables(machine, corpus.training, design.probes)
         self.vacuum = circuit_flux(machine).reshape(len(machine.circuits), -1).astype(np.float32)
@@ -200,7 +201,7 @@ class _Problem:
             partial(_loss, constants),
             max(1000, design.steps_per_shot * len(self.corpus.training)),
             design.learning_rate,
-            design.weight_decay * self.strength,
+            design.weight_decay * self.strength**2,
             design.dropout * self.strength,
         )
 

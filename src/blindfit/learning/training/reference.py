@@ -25,7 +25,8 @@ class Table:
 
     def __init__(self, kind: type[Baseline], corpus: Corpus, plan: Plan) -> None:
         self.corpus, self.plan, self.rng = corpus, plan, np.random.default_rng(plan.seed)
-        self.model, self.arrays = kind(corpus.machine, arrays := {}), arrays
+        arrays: Arrays = {}
+        self.model, self.arrays = kind(corpus.machine, arrays), arrays
         picks = spread(corpus.training, plan.afford(_PCA_FRAMES), self.rng)
         inputs, maps, scalars = _stack([self._raw(*pick) for pick in picks])
         known = np.ma.masked_invalid(inputs)
@@ -132,7 +133,7 @@ def fit_transformer(table: Table) -> Fitted:
     def block(rng: np.random.Generator) -> list[Sequence[Array]]:
         chosen = [shots[n] for n in rng.integers(len(shots), size=200)]
         # Some windows start at the shot's first frame and some run past its last, as in use.
-        starts = [max(0, rng.integers(-WINDOW // 2, len(rows[0]))) for rows in chosen]
+        starts = [max(0, int(rng.integers(-WINDOW // 2, len(rows[0])))) for rows in chosen]
         return in_batches(_stack(list(map(window, chosen, starts))), 8)
 
     def loss(weights: Arrays, batch: Sequence[Array], layers: Layers) -> Array:

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -108,11 +108,11 @@ def train_on(corpus: Corpus, recipe: str, plan: Plan, output: Path | None = None
 def _fit_baseline(
     recipe: str, table: reference.Table, extras: dict[str, bytes]
 ) -> tuple[Arrays, dict[str, object]]:
-    fit = {
+    fits: dict[str, Callable[[reference.Table], reference.Fitted]] = {
         "trees": partial(fit_trees, extras=extras),
         "mlp": reference.fit_mlp,
         "conv": reference.fit_conv,
         "transformer": reference.fit_transformer,
-    }.get(recipe, reference.fit_ridge)
-    arrays, settings = fit(table)
+    }
+    arrays, settings = fits.get(recipe, reference.fit_ridge)(table)
     return table.arrays | arrays, settings

@@ -21,12 +21,12 @@ def feature_tables(machine: Machine, shots: Sequence[CachedShot], probes: int) -
     """What `features.raw_features` needs."""
     samples = [shot.samples() for shot in shots[:100]]
     readings = np.concatenate([np.column_stack([s.ip, s.r_bt, s.coils]) for s in samples])
-    readings = np.ma.masked_invalid(readings)
+    known = [column[np.isfinite(column)] for column in readings.T]
     field = machine.toroidal_field
     largest = [machine.plasma_current.max_current, field.max_current * field.r_bt_per_ampere]
     tables = {
-        "typical": np.ma.median(readings, axis=0).filled(0),
-        "measured": readings.count(axis=0)[:, None] > 0,
+        "typical": [np.median(column) if column.size else 0 for column in known],
+        "measured": [[column.size > 0] for column in known],
         "least_drive": LEAST_CURRENT * np.array(largest),
         "time_constants": _time_constants([s.time for s in samples])[:, None],
         "vacuum_field": _vacuum_field(machine),
@@ -46,11 +46,12 @@ def _time_constants(clocks: Sequence[Floats]) -> Floats:
 
 def _vacuum_field(machine: Machine) -> Floats:
     """[circuit, feature]: each current itself, then the BR and BZ that it makes at fixed points."""
-    nodes = np.argwhere(envelope_from_wall(machine).mask)
+    nodes = np.argwhere(envelope_from_wall(machine).mask).astype(float)
     middle = nodes.mean(axis=0)
     rows, columns = np.rint(middle + 0.8 * (_centres(nodes, _FIELD_POINTS) - middle)).astype(int).T
-    gradients = np.gradient(circuit_flux(machine), machine.grid.z, machine.grid.r, axis=(1, 2))
-    fields = [gradient[:, rows, columns] / machine.grid.r[columns] for gradient in gradients]
+    flux, grid = circuit_flux(machine), machine.grid
+    gradients = (np.gradient(flux, grid.z, axis=1), np.gradient(flux, grid.r, axis=2))
+    fields = [np.asarray(gradient)[:, rows, columns] / grid.r[columns] for gradient in gradients]
     return np.hstack([np.eye(len(machine.circuits)), *fields])
 
 
@@ -70,7 +71,7 @@ def _centres(points: Floats, count: int, weights: Sequence[int] | None = None) -
     from sklearn.cluster import KMeans
 
     clusters = KMeans(min(count, len(points)), n_init=1, random_state=0)
-    centres: Floats = clusters.fit(points.astype(float), sample_weight=weights).cluster_centers_
+    centres: Floats = clusters.fit(points, sample_weight=weights).cluster_centers_
     return centres.round(6)
 
 
