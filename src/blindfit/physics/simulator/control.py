@@ -25,7 +25,7 @@ from blindfit.runtime.arrays import Floats
 from blindfit.runtime.compiled import fast_kernel
 
 # The residual is Σ|J − J(ψ)|/Ip: the share of the current that the profiles would put elsewhere.
-TOLERANCE = 2e-4
+TOLERANCE = 7e-5
 _ITERATIONS, _DEPTH = 40, 3
 # Vessel modes that together make less than this share of the vessel's flux are left out.
 _NEGLIGIBLE = 2e-3
