@@ -1,38 +1,59 @@
 """Tokamak equilibrium reconstruction without magnetic probes."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
-# Imported on first use, so that the command line starts quickly.
-_HOMES = {
-    "Equilibria": "equilibria",
-    "InputError": "runtime.errors",
-    "Machine": "machine",
-    "Measurements": "shots.measurements",
-    "Shot": "shots.shot",
-    "Status": "equilibria",
-    "Thomson": "shots.measurements",
-    "Tracker": "learning.tracker",
-    "align": "shots.align",
-    "find_shots": "shots.sources",
-    "load_machine": "machine",
-    "load_model": "learning.store",
-    "plot": "viewer.pictures",
-    "read_shot": "shots.sources",
-    "reconstruct": "reconstruction.single",
-    "shot_from_arrays": "shots.arrays",
-    "write_shot": "shots.parquet",
-}
-__all__ = sorted(_HOMES)
+# Each name is imported on first use, so that the command line starts quickly.
+if TYPE_CHECKING:
+    from blindfit.equilibria import Equilibria as Equilibria
+    from blindfit.equilibria import Status as Status
+    from blindfit.learning.store import load_model as load_model
+    from blindfit.learning.tracker import Tracker as Tracker
+    from blindfit.machine import Machine as Machine
+    from blindfit.machine import load_machine as load_machine
+    from blindfit.physics.simulator import simulate_shot as simulate_shot
+    from blindfit.reconstruction.single import reconstruct as reconstruct
+    from blindfit.runtime.errors import InputError as InputError
+    from blindfit.shots.align import align as align
+    from blindfit.shots.arrays import shot_from_arrays as shot_from_arrays
+    from blindfit.shots.measurements import Measurements as Measurements
+    from blindfit.shots.measurements import Sample as Sample
+    from blindfit.shots.measurements import Thomson as Thomson
+    from blindfit.shots.parquet import write_shot as write_shot
+    from blindfit.shots.shot import Shot as Shot
+    from blindfit.shots.sources import find_shots as find_shots
+    from blindfit.shots.sources import read_shot as read_shot
+    from blindfit.viewer.pictures import plot as plot
+else:
+    _HOMES = {
+        "Equilibria": "equilibria",
+        "InputError": "runtime.errors",
+        "Machine": "machine",
+        "Measurements": "shots.measurements",
+        "Sample": "shots.measurements",
+        "Shot": "shots.shot",
+        "Status": "equilibria",
+        "Thomson": "shots.measurements",
+        "Tracker": "learning.tracker",
+        "align": "shots.align",
+        "find_shots": "shots.sources",
+        "load_machine": "machine",
+        "load_model": "learning.store",
+        "plot": "viewer.pictures",
+        "read_shot": "shots.sources",
+        "reconstruct": "reconstruction.single",
+        "shot_from_arrays": "shots.arrays",
+        "simulate_shot": "physics.simulator",
+        "write_shot": "shots.parquet",
+    }
+    __all__ = sorted(_HOMES)
 
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module 'blindfit' has no attribute {name!r}")
+        return getattr(import_module(f"blindfit.{_HOMES[name]}"), name)
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'blindfit' has no attribute {name!r}")
-    return getattr(import_module(f"blindfit.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__():
+        return __all__
