@@ -5,7 +5,8 @@ import numpy as np
 from blindfit.equilibria import PROFILE_POINTS, Equilibria, Status
 from blindfit.flux.geometry import VERTICES, describe
 from blindfit.physics.fit.frames import Frame, frames_of
-from blindfit.physics.fit.newton import COARSE, FINE, Newton
+from blindfit.physics.fit.model import Model
+from blindfit.physics.fit.newton import COARSE, FINE
 from blindfit.physics.fit.placement import placed
 from blindfit.physics.fit.priors import PRIORS, Priors
 from blindfit.physics.fit.report import full_report, status_of
@@ -26,9 +27,9 @@ def fit(measurements: Measurements, priors: Priors = PRIORS) -> Equilibria:
     order = [n for n in time.argsort(kind="stable") if Status.NO_PLASMA not in frames[n].status]
     if order:
         priors = placed(setting, priors, _witnesses([frames[n] for n in order]))
-    newton = Newton(setting, priors)
+    model = Model(setting, priors)
 
-    forwards, past, hints = Filter(newton), {}, {}
+    forwards, past, hints = Filter(model), {}, {}
     for n in order[:-1]:
         past[n] = forwards.advance(time[n])
         hints[n] = forwards.fit(frames[n], past[n], COARSE)
@@ -37,14 +38,14 @@ def fit(measurements: Measurements, priors: Priors = PRIORS) -> Equilibria:
 
     results = _blank(measurements)
     status = np.array([frame.status for frame in frames], np.int32)
-    backwards = Filter(newton, start=hints[order[-2]] if len(order) > 1 else None)
+    backwards = Filter(model, start=hints[order[-2]] if len(order) > 1 else None)
     for n in time.argsort(kind="stable")[::-1]:
         found = None
         if n in past:
             evidence = backwards.advance(time[n]).plus(past.pop(n))
             found = backwards.fit(frames[n], evidence, FINE, hints.pop(n, None))
         status[n] = status_of(frames[n], found)
-        for name, value in full_report(newton, frames[n], found).items():
+        for name, value in full_report(model, frames[n], found).items():
             results[name][n] = value
 
     _stand_in(results, time)

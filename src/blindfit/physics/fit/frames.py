@@ -70,12 +70,9 @@ def lagging_current(time: Floats, ip: Floats, decay_time: Floats, start: float) 
     return lagging
 
 
-def skin_effect(lagging: Floats, ip: Floats) -> Floats:
-    """New current flows at the edge first, which lowers li.
-
-    A pure skin current would give li ∝ (I/Ip)². The exponent 1.3 is what simulated ramps show.
-    """
-    skin: Floats = 1.3 * np.log(np.clip(lagging / np.maximum(ip, 1.0), 0.68, 1.5))
+def skin_effect(lagging: Floats, ip: Floats, errors: Errors) -> Floats:
+    """The change of ln li: new current flows at the edge first, which lowers it."""
+    skin: Floats = errors.skin_exponent * np.log(np.clip(lagging / np.maximum(ip, 1.0), 0.68, 1.5))
     return skin
 
 
@@ -109,7 +106,7 @@ def frames_of(measurements: Measurements, setting: Setting, errors: Errors) -> l
     past = Currents(history.time, past_ip, history.coils)
     decay = diffusion_time(setting, _past_temperature(measurements, past))
     lagging = lagging_current(history.time, past_ip, decay, float(past_ip[0]))
-    skin = skin_effect(np.interp(time, history.time, lagging), ip)
+    skin = skin_effect(np.interp(time, history.time, lagging), ip, errors)
 
     frames = []
     for n, reading in enumerate(_readings(measurements, setting, r_bt, errors)):

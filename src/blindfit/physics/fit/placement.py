@@ -12,7 +12,8 @@ import numpy as np
 
 from blindfit.physics.fit import unknowns as at
 from blindfit.physics.fit.frames import Frame
-from blindfit.physics.fit.newton import COARSE, Newton
+from blindfit.physics.fit.model import Model
+from blindfit.physics.fit.newton import COARSE, held, solve
 from blindfit.physics.fit.priors import Priors
 from blindfit.physics.fit.setting import Setting
 
@@ -52,12 +53,12 @@ def _with_height(priors: Priors, mean: float, spread: float) -> Priors:
 
 
 def _try(setting: Setting, priors: Priors, frames: Sequence[Frame]) -> _Trial:
-    newton, trials = Newton(setting, priors), []
+    model, trials = Model(setting, priors), []
     for frame in frames:
-        start = newton.held(frame, newton.no_evidence())
-        found = start and newton.solve(frame, newton.no_evidence(), start, COARSE)
-        if found and found.converged and found.loss < _LOST:
-            doubt = np.sqrt(found.covariance[at.HEIGHT, at.HEIGHT])
+        start = held(model, frame, model.no_evidence())
+        found = solve(model, frame, model.no_evidence(), start, COARSE)
+        if found and found.loss < _LOST:
+            doubt = float(np.linalg.norm(found.root[at.HEIGHT]))
             trials.append((found.loss, found.loss - found.te_loss, doubt))
         else:
             trials.append((_LOST, _LOST, 1.0))

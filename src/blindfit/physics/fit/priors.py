@@ -44,7 +44,7 @@ class Beliefs(NamedTuple):
     log_beta: Belief = Belief(-0.5, 1.3, 3.0)
     pressure_peaking: Belief = Belief(-0.1, 0.3, 3.0)
     pedestal: Belief = Belief(0.12, 0.18, 3.0)
-    # Rogowski coils and current transducers are good to one or two per cent.
+    # Rogowski coils and current transducers are good to one or two per cent. Judgement.
     ip_gain: Belief = Belief(1.0, 0.01, 3.0)
     coil_gain: Belief = Belief(0.0, 0.02, 30.0)
     # An unmeasured circuit's current, over its limit.
@@ -71,11 +71,14 @@ class Errors(NamedTuple):
     pressure_noise: float = 0.08
     # How fast the boundary may have moved since a Thomson pulse.
     drift: float = 0.1
-    # ln li = high_beta_li + ohmic_li·exp(−(βp/beta_scale)²) once the current has diffused: bootstrap
-    # current broadens the profile. A regression on 53 public DIII-D shots.
+    # ln li = high_beta_li + ohmic_li·exp(−(βp/beta_scale)²) once the current has diffused:
+    # bootstrap current broadens the profile. A regression on 53 public DIII-D shots.
     high_beta_li: float = -0.39
     ohmic_li: float = 0.58
     beta_scale: float = 1.3
+    # While it has not, li ∝ (I/Ip)^this, I being the current that has. A pure skin current gives 2,
+    # and simulated ramps this.
+    skin_exponent: float = 1.3
     # A coil's offset error, in ampere-turns over Ip. Judgement.
     coil_offset: float = 0.0015
     # Frames closer than this repeat each other's systematic errors, so they count as one.

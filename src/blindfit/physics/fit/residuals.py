@@ -223,16 +223,16 @@ def plasma_rows(
     targets: tuple[float, float, float, float, float, float],
     errors: Errors,
     rows: Floats,
-    pressure_change: Floats,
-) -> float:
-    """PLASMA_ROWS rows: pressure, li, radius, height and the current on the axis. Returns their loss.
+) -> tuple[float, Floats]:
+    """PLASMA_ROWS rows: pressure, li, radius, height and the current on the axis.
 
     `targets` are ⟨pe⟩ and its gap, the change of ln li that the current's diffusion has still to
-    undo, the centre that position is measured from, and its unit. Fills in the change of ln⟨p⟩.
+    undo, the centre that position is measured from, and its unit.
+    Returns the loss, and each column's change of ln⟨p⟩.
     """
     electrons, gap, skin, r_centre, z_centre, size = targets
     columns, profiles = scale.size, at.IP - at.PROFILE
-    changes = np.zeros((4, columns))
+    changes, pressure_change = np.zeros((4, columns)), np.empty(columns)
     for k in range(effects.shape[0]):
         column = at.PROFILE + k if k < profiles else columns - 1 - MODES + k - profiles
         for effect in range(4):
@@ -288,4 +288,4 @@ def plasma_rows(
     if shortfall > 0:
         rows[4, at.PEAKING], rows[4, at.CORE] = -scale[at.PEAKING], -scale[at.CORE]
         loss += _weigh(rows[4], shortfall, 0.07, 100.0)
-    return loss
+    return loss, pressure_change

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from blindfit.physics.fit.frames import Frame
-from blindfit.physics.fit.newton import Guess, Newton, Solution
+from blindfit.physics.fit.model import Guess, Model
+from blindfit.physics.fit.newton import Solution, held, solve
 from blindfit.physics.fit.unknowns import Evidence
 
 # A frame whose loss is beyond this is not explained by any equilibrium that the priors allow.
@@ -15,19 +16,19 @@ POOR_LOSS = 60.0
 class Filter:
     """Runs forwards or backwards in time alike."""
 
-    def __init__(self, newton: Newton, start: Guess | None = None) -> None:
-        self.newton = newton
-        self.evidence = newton.no_evidence()
+    def __init__(self, model: Model, start: Guess | None = None) -> None:
+        self.model = model
+        self.evidence = model.no_evidence()
         self._time: float | None = None
         self._interval = np.inf
         self._last = start
-        self._shared = np.full(newton.memory.size, np.sqrt(1 - newton.errors.independence))
+        self._shared = np.full(model.memory.size, np.sqrt(1 - model.errors.independence))
 
     def advance(self, time: float) -> Evidence:
         """Move to a frame's time, and return what the frames so far say of it."""
         if self._time is not None:
             self._interval = abs(time - self._time)
-            self.evidence = self.evidence.faded(np.exp(-self._interval / self.newton.memory))
+            self.evidence = self.evidence.faded(np.exp(-self._interval / self.model.memory))
         self._time = time
         return self.evidence
 
@@ -39,8 +40,8 @@ class Filter:
         best: Solution | None = None
         start = None
         for start in self._starts(frame, evidence, hint):
-            found = start and self.newton.solve(frame, evidence, start, tolerance)
-            if found and found.converged and (best is None or found.loss < best.loss):
+            found = solve(self.model, frame, evidence, start, tolerance)
+            if found and (best is None or found.loss < best.loss):
                 best = found
             if best and best.loss < POOR_LOSS:
                 self._learn(best)
@@ -53,10 +54,10 @@ class Filter:
     ) -> Iterator[Guess | None]:
         yield self._last
         yield hint
-        yield self.newton.held(frame, evidence)
+        yield held(self.model, frame, evidence)
 
     def _learn(self, solution: Solution) -> None:
-        repetition = self.newton.errors.repetition * self.newton.setting.time_scale
+        repetition = self.model.errors.repetition * self.model.setting.time_scale
         interval = min(self._interval, repetition)
         weight = interval / (interval + repetition)
         self.evidence = self.evidence.plus(solution.evidence.faded(self._shared), weight)

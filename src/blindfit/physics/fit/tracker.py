@@ -9,7 +9,8 @@ from blindfit.machine import Machine
 from blindfit.physics.eddy import eddy_amplitudes
 from blindfit.physics.fit import frames
 from blindfit.physics.fit.frames import Frame
-from blindfit.physics.fit.newton import FINE, Newton
+from blindfit.physics.fit.model import Model
+from blindfit.physics.fit.newton import FINE
 from blindfit.physics.fit.placement import placed
 from blindfit.physics.fit.priors import PRIORS, Priors
 from blindfit.physics.fit.report import essentials, status_of
@@ -37,7 +38,7 @@ class FitTracker:
         self.reset()
 
     def reset(self) -> None:
-        self._filter = Filter(Newton(self._setting, self._priors))
+        self._filter = Filter(Model(self._setting, self._priors))
         self._before: Frame | None = None
         self._placed_at, self._height = -np.inf, (np.nan, np.nan)
         self._lagging = self._q95 = self._beta_n = 0.0
@@ -50,13 +51,10 @@ class FitTracker:
         if Status.NO_PLASMA not in frame.status:
             self._place(frame)
             found = self._filter.fit(frame, self._filter.advance(frame.time), FINE)
-        newton = self._filter.newton
-        if found:
-            report = essentials(newton, frame, found)
-            psi, self._q95, self._beta_n = found.psi, float(report["q95"]), float(report["beta_n"])
-        else:
-            newton.load(frame)
-            psi = newton.vacuum(np.zeros(newton.count))
+        model = self._filter.model
+        psi = found.psi if found else model.vacuum(frame, np.zeros(model.count))
+        if found and (known := essentials(model, frame, found)):
+            self._q95, self._beta_n = known.q95, known.beta_n
         sign = self._setting.machine.flux_sign
         return Estimate(sign * psi, self._q95, self._beta_n, status_of(frame, found))
 
@@ -68,7 +66,7 @@ class FitTracker:
         priors = placed(self._setting, self._priors, [frame])
         mean, spread, _ = priors.beliefs.height
         if mean != self._height[0] or not 0.5 < spread / self._height[1] < 2:
-            self._filter, self._height = Filter(Newton(self._setting, priors)), (mean, spread)
+            self._filter, self._height = Filter(Model(self._setting, priors)), (mean, spread)
 
     def _frame(self, sample: Sample) -> Frame:
         """Signals that are missing keep their last value."""
@@ -97,7 +95,10 @@ class FitTracker:
             core = np.where(core > 0, core, frames.typical_temperature(currents))
             decay = frames.diffusion_time(setting, core)
             lagging = frames.lagging_current(time, currents, decay, self._lagging)
-            self._lagging, skin = lagging[1], frames.skin_effect(lagging, currents)[1]
+            self._lagging, skin = (
+                lagging[1],
+                frames.skin_effect(lagging, currents, self._priors.errors)[1],
+            )
         else:
             self._lagging = max(ip, 0.0)
         status = frames.input_status(setting, ip, complete, reading)
