@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from blindfit.learning.tracker import Tracker as Tracker
     from blindfit.machine import Machine as Machine
     from blindfit.machine import load_machine as load_machine
+    from blindfit.physics.forward import ForwardSolver as ForwardSolver
+    from blindfit.physics.forward import NotConverged as NotConverged
+    from blindfit.physics.forward import Profiles as Profiles
     from blindfit.physics.simulator import simulate_shot as simulate_shot
     from blindfit.reconstruction.single import reconstruct as reconstruct
     from blindfit.runtime.errors import InputError as InputError
@@ -29,9 +32,12 @@ if TYPE_CHECKING:
 else:
     _HOMES = {
         "Equilibria": "equilibria",
+        "ForwardSolver": "physics.forward",
         "InputError": "runtime.errors",
         "Machine": "machine",
         "Measurements": "shots.measurements",
+        "NotConverged": "physics.forward",
+        "Profiles": "physics.forward",
         "Sample": "shots.measurements",
         "Shot": "shots.shot",
         "Status": "equilibria",

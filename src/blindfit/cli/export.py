@@ -18,7 +18,10 @@ def export(
     prediction: Annotated[
         Path, typer.Argument(metavar="PREDICTION", help="A .nc result, or a .npz with --shots.")
     ],
-    to: Annotated[Format, typer.Option(case_sensitive=False, help="The format to write.")],
+    to: Annotated[
+        Format,
+        typer.Option(metavar="geqdsk|imas", case_sensitive=False, help="The format to write."),
+    ],
     output: Annotated[
         Path,
         typer.Option(

@@ -23,7 +23,9 @@ Benchmark = Annotated[
     Path,
     typer.Argument(metavar="BENCHMARK", help="What `host split` made, or one version of it."),
 ]
-PhaseOption = Annotated[Phase, typer.Option("--fold", help="The held-out fold to score on.")]
+PhaseOption = Annotated[
+    Phase, typer.Option("--fold", metavar="public|private", help="The held-out fold to score on.")
+]
 DATES = ["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M"]
 
 

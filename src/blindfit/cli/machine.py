@@ -11,7 +11,9 @@ app = typer.Typer(no_args_is_help=True, help="Check, print or import a machine's
 
 
 @app.command()
-def check(machine: Annotated[str, typer.Argument(metavar="NAME|FILE")]) -> None:
+def check(
+    machine: Annotated[str, typer.Argument(metavar="NAME|FILE", help="The machine to check.")],
+) -> None:
     """Check a machine file, and say what it describes."""
     from blindfit.machine import load_machine
 
