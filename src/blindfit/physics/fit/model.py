@@ -156,11 +156,11 @@ class Model:
         signature = np.concatenate([sizes, places, profiles])
         if known and np.abs(signature - known.signature).max() < _STALE:
             return known
-        changes = self._currents[1:]
-        response = respond(cells, plasma, changes, self._tests)
+        changes, lattice = self._currents[1:], setting.chamber.lattice
+        response = respond(cells, lattice.dr * lattice.dz, plasma, changes, self._tests)
         plasma_flux(setting.poisson, changes[:_PROFILES], self._maps(at.PROFILE, at.IP))
         plasma_flux(setting.poisson, changes[_PROFILES:], self.maps[-1 - MODES : -1])
-        lattice, band = setting.chamber.lattice, slice(cells.node[0], cells.node[-1] + 1)
+        band = slice(cells.node[0], cells.node[-1] + 1)
         probes = trace_surfaces(guess.psi, lattice, guess.topology, _PROBE_LEVELS, _PROBE_RAYS)
         self._responses = Responses(signature, response, band, probes.r.ravel(), probes.z.ravel())
         return self._responses

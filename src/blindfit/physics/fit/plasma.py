@@ -82,7 +82,9 @@ class Response(NamedTuple):
 
 
 @fast_kernel
-def respond(cells: Cells, plasma: Plasma, currents: Floats, tests: Floats) -> Response:
+def respond(
+    cells: Cells, whole_area: float, plasma: Plasma, currents: Floats, tests: Floats
+) -> Response:
     """Fill `currents` with the change, at constant Ip, for each profile unknown and then each mode.
 
     Also fill `tests` [test, node], which give the moments of the current that a δψN moves: one for
@@ -104,8 +106,10 @@ def respond(cells: Cells, plasma: Plasma, currents: Floats, tests: Floats) -> Re
                 changes[k - 1, n] = density * area
             else:
                 present[n] = density * area
-                inside = rise * (knots - 1) * area if cells.psi_n[n] < 1 else 0.0
-                slope[n] = inside + density * cells.area_slope[n]
+                # `Cells` cuts only the profile's jump at the boundary; its slope fills the cell.
+                jump = by_p * p_prime[0, knots - 1] + by_ff * ff_prime[0, knots - 1]
+                inside = rise * (knots - 1) * whole_area if cells.psi_n[n] < 1 else 0.0
+                slope[n] = inside + jump * cells.area_slope[n]
 
     # A mode is a polynomial times roughly |dJ/dψN|, which puts it where the current moves.
     modes, unit = _modes(cells, plasma), -2 * plasma.ip
