@@ -40,7 +40,7 @@ def train(
     ] = None,
     simulated_shots: Annotated[
         int, typer.Option(min=2, help="How many to simulate, time allowing.")
-    ] = 2000,
+    ] = 1000,
     seed: Seed = 0,
     machine: MachineOption = None,
     limit: Limit = None,

@@ -10,7 +10,7 @@ import numpy as np
 from blindfit.equilibria import Equilibria, Status
 from blindfit.learning import networks
 from blindfit.learning.features import readings_of
-from blindfit.learning.model import Model
+from blindfit.learning.model import Model, winding
 from blindfit.learning.portable import portable_features, wall_size
 from blindfit.machine import Machine
 from blindfit.runtime.arrays import MU0, Floats
@@ -86,7 +86,7 @@ class PairedRidge(Ridge):
 def pairing_order(machine: Machine) -> list[int]:
     """The circuits' indices: the solenoid, which has most turns, then the rest alphabetically."""
     circuits = machine.circuits
-    solenoid = np.argmax([sum(abs(c.turns) for c in circuit.conductors) for circuit in circuits])
+    solenoid = np.argmax([winding(circuit)[0] for circuit in circuits])
     return sorted(range(len(circuits)), key=lambda n: (n != solenoid, circuits[n].name.casefold()))
 
 

@@ -62,13 +62,13 @@ def how_machines_differ(own: Machine, other: Machine) -> str:
         return "has other circuits"
     tolerance = 0.02 * (own.grid.r_max - own.grid.r_min)
     for ours, theirs in zip(own.circuits, other.circuits, strict=True):
-        (turns, place), (other_turns, other_place) = _winding(ours), _winding(theirs)
+        (turns, place), (other_turns, other_place) = winding(ours), winding(theirs)
         if abs(turns - other_turns) > 0.02 * turns or abs(place - other_place) > tolerance:
             return f"has another {ours.name} coil"
     return ""
 
 
-def _winding(circuit: Circuit) -> tuple[float, complex]:
+def winding(circuit: Circuit) -> tuple[float, complex]:
     """A circuit's number of turns, and their centre as R + iZ."""
     turns = sum(abs(c.turns) for c in circuit.conductors)
     moment = sum(abs(c.turns) * complex(c.r, c.z) for c in circuit.conductors)

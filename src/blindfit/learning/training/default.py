@@ -12,7 +12,7 @@ import torch
 from blindfit.flux.envelope import dilate
 from blindfit.learning import features, networks
 from blindfit.learning.cache import CachedShot
-from blindfit.learning.model import Array, Arrays
+from blindfit.learning.model import Array, Arrays, winding
 from blindfit.learning.networks import Layers
 from blindfit.learning.surrogate import EXTRA_OUTPUTS, FEATURE_LIMIT, LOG_LIMIT, UNIT_POWERS
 from blindfit.learning.training import tables as fixed
@@ -86,6 +86,9 @@ class _Problem:
         self.strength = min(1.0, (400 / len(corpus.training)) ** 0.5)
         self.tables = tables = fixed.feature_tables(machine, corpus.training, design.probes)
         self.vacuum = circuit_flux(machine).reshape(len(machine.circuits), -1).astype(np.float32)
+        self.turns = np.array(
+            [winding(circuit)[0] or 1 for circuit in machine.circuits], np.float32
+        )
 
         picks = list(spread(corpus.training, plan.afford(_SAMPLE_FRAMES), self.rng))
         inputs = [inputs_of(tables, *pick, design.causal) for pick in picks]
@@ -97,10 +100,17 @@ class _Problem:
         shapes = np.concatenate([shot.records()["shape"][frames] for shot, frames in picks])
         self._fit_targets(held, total, scalars, shapes)
 
+    def _vary(self, shot: CachedShot, inputs: Inputs, rng: np.random.Generator) -> Inputs:
+        # However many there are, simulated shots share the simulator's assumptions.
+        strength = 1 if shot.simulated else self.strength
+        return self.design.variation.vary(inputs, self.turns, strength, rng)
+
     def _fit_features(self, shots: list[CachedShot], inputs: list[Inputs]) -> None:
         tables = self.tables
         raw = [
-            features.raw_features(tables, *part.arguments(tables, shot.channels))[:2]
+            features.raw_features(
+                tables, *self._vary(shot, part, self.rng).arguments(tables, shot.channels)
+            )[:2]
             for shot, part in zip(shots, inputs, strict=True)
         ]
         values, trust = (np.concatenate(column) for column in zip(*raw, strict=True))
@@ -179,9 +189,7 @@ class _Problem:
             # Shots are drawn alike, so a few real slices are not lost among long simulated shots.
             for index in rng.integers(len(shelf.shots), size=_BLOCK_SHOTS):
                 shot, (inputs, targets) = shelf.shots[index], shelf.draw(index, _DRAW, rng)
-                # However many there are, simulated shots share the simulator's assumptions.
-                inputs = design.variation.vary(inputs, 1 if shot.simulated else self.strength, rng)
-                rows.append(self._columns(shot, inputs, targets))
+                rows.append(self._columns(shot, self._vary(shot, inputs, rng), targets))
             return in_batches([np.concatenate(c) for c in zip(*rows, strict=True)], _BATCH, rng)
 
         picks = spread(self.corpus.validation, self.plan.afford(_VALIDATION_FRAMES), self.rng)

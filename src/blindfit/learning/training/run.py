@@ -39,7 +39,7 @@ def train(
     steps: int | None = None,
     seed: int = 0,
     simulate: Machine | str | Path | None = None,
-    simulated_shots: int = 2000,
+    simulated_shots: int = 1000,
     machine: Machine | None = None,
     workers: Workers | None = None,
     started: float | None = None,
@@ -77,7 +77,7 @@ def train_on(corpus: Corpus, recipe: str, plan: Plan, output: Path | None = None
     kind, rng = store.RECIPES[recipe], np.random.default_rng(plan.seed)
     picks = list(spread(corpus.validation, plan.afford(_VALIDATION_FRAMES), rng, least=20))
     frames = sum(len(frames) + shot.frames / 2 for shot, frames in picks)
-    plan = replace(plan, reserve=2 + 1e-3 * frames + 0.02 * 60 * (plan.minutes or 0))
+    plan = replace(plan, reserve=3 + 1e-3 * frames + 0.02 * 60 * (plan.minutes or 0))
 
     extras: dict[str, bytes] = {}
     if issubclass(kind, Baseline):
