@@ -123,7 +123,7 @@ def sensors(data):
         boundary = np.concatenate([result.details["boundary_std"] for result in results])
         bars = (f"{size:.1%} ({held:.0%})" for held, size in fold.intervals(results))
         terms = (f"{term:.3f}" for term in (score.S, score.r2_psi, score.dlcfs))
-        return fold.name, loss, *terms, *bars, f"{100 * np.nanmedian(boundary):.1f}"
+        return fold.name, loss, *terms, *bars, f"{100 * np.nanmean(boundary):.1f}"
 
     thomson = {
         "nothing": keeping(1),

@@ -1,7 +1,8 @@
 """The optional [scenario] table of a machine file: how the machine is usually run.
 
 The simulator draws from it, and the fit takes the plasma's usual width from it when Thomson data
-show no edge. Whatever it leaves out is derived from the wall, coils and limits.
+show no edge, and the usual current of an unmeasured circuit.
+Whatever it leaves out is derived from the wall, coils and limits.
 """
 
 from typing import Annotated, Any, Literal

@@ -70,6 +70,7 @@ class Model:
         self._eddy_flux = setting.eddy.flux.reshape(-1, self._flat.shape[1])
         self._currents = np.zeros((1 + _PROFILES + MODES, *shape), np.float32)
         self._tests = np.zeros((MODES + 1, self._flat.shape[1]), np.float32)
+        self._gain_error = priors.beliefs.coil_gain.spread
         self._unmeasured = priors.beliefs.unmeasured_coil.spread * setting.limits
         self._responses: Responses | None = None
         self._frame: Frame | None = None
@@ -140,12 +141,14 @@ class Model:
         self._frame = frame
         self._flat[at.EDDY - at.PROFILE] = frame.eddy.astype(np.float32) @ self._eddy_flux
         known = np.isfinite(frame.coils)
-        coils = np.where(known, frame.coils, 0.0)
+        least, usual, greatest = frame.ip * self.setting.usual_coils
+        coils = np.where(known, frame.coils, np.nan_to_num(usual))
+        guessed = np.where(np.isnan(usual), self._unmeasured, (greatest - least) / 3)
         offset = self.errors.coil_offset * frame.ip / self.setting.turns
-        error = np.hypot(self.spread[at.COILS :] * coils, offset)
+        error = np.hypot(self._gain_error * coils, offset)
         self._base[at.EDDY], self._base[at.COILS :] = self.mean[at.EDDY], coils
         self.scale[at.STRAY : at.COILS] = self.spread[at.STRAY : at.COILS] * frame.ip
-        self.scale[at.COILS : self.count] = np.where(known, error, self._unmeasured)
+        self.scale[at.COILS : self.count] = np.where(known, error, np.hypot(error, guessed))
 
     def _respond(self, guess: Guess, cells: Cells, plasma: Plasma) -> Responses:
         """Renew the response maps, unless the plasma is much as it was when they were made."""

@@ -33,7 +33,8 @@ def placed(setting: Setting, priors: Priors, frames: Sequence[Frame]) -> Priors:
     rules, central = priors.placement, _try(setting, priors, frames)
     best, least = priors, central.loss
     undecided = central.doubt > rules.undecided
-    if undecided or central.tension > rules.handicap_below:
+    in_doubt = undecided or central.tension > rules.handicap_below
+    if in_doubt and _imbalance(setting, frames) < rules.imbalance:
         balanced = _with_height(priors, 0.0, rules.balanced_spread)
         loss = _try(setting, balanced, frames).loss
         if loss < least + (rules.balanced_credit if undecided else 0.0):
@@ -45,6 +46,14 @@ def placed(setting: Setting, priors: Priors, frames: Sequence[Frame]) -> Priors:
             if loss < least:
                 best, least = rival, loss
     return best
+
+
+def _imbalance(setting: Setting, frames: Sequence[Frame]) -> float:
+    """The largest difference in ampere-turns between opposite coils that are measured, over Ip."""
+    if not setting.mirrors.size:
+        return np.inf
+    loads = np.mean([frame.coils / frame.ip for frame in frames], axis=0) * setting.turns
+    return float(np.nan_to_num(np.abs(loads - loads[setting.mirrors])).max())
 
 
 def _with_height(priors: Priors, mean: float, spread: float) -> Priors:

@@ -47,7 +47,7 @@ class Beliefs(NamedTuple):
     # Rogowski coils and current transducers are good to one or two per cent. Judgement.
     ip_gain: Belief = Belief(1.0, 0.01, 3.0)
     coil_gain: Belief = Belief(0.0, 0.02, 30.0)
-    # An unmeasured circuit's current, over its limit.
+    # An unmeasured circuit's current, over its limit, where the machine's scenario gives no range.
     unmeasured_coil: Belief = Belief(0.0, 0.3, 3.0)
     # Ports and joints make an axisymmetric vessel's resistance uncertain. Judgement.
     eddy_gain: Belief = Belief(1.0, 0.3, 10.0)
@@ -90,8 +90,10 @@ class Errors(NamedTuple):
 class Placement(NamedTuple):
     """The cases that `placement` weighs, beside `Beliefs.height`. All are judgement."""
 
-    # Where the data leave this share of the height's spread, the plasma is taken as balanced,
-    # which feedback holds to about a centimetre, unless that costs more loss than its credit.
+    # Where opposite coils differ by less than this share of Ip, and the data leave this share of
+    # the height's spread, the plasma is taken as balanced, which feedback holds to about a
+    # centimetre, unless that costs more loss than its credit.
+    imbalance: float = 0.04
     undecided: float = 0.6
     balanced_spread: float = 0.012
     balanced_credit: float = 2.0

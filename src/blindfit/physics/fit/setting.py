@@ -11,7 +11,7 @@ from blindfit.machine.greens import circuit_flux
 from blindfit.physics.eddy import EddyModes, eddy_modes
 from blindfit.physics.fit.priors import SECONDS_PER_SQUARE_METRE
 from blindfit.physics.poisson import Poisson, poisson_of
-from blindfit.runtime.arrays import MU0, Floats
+from blindfit.runtime.arrays import MU0, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,10 @@ class Setting:
     midplane: float  # the height that a plasma is expected at, m
     usual_edges: Floats  # [(R, its standard deviation), (inner, outer)], m
     vacuum: Floats  # [map, z, r]: stray radial and vertical field per ampere of Ip, then circuits
+    mirrors: Ints  # [circuit]: the one opposite it in Z; empty where the coils are not symmetric
     turns: Floats  # [circuit]
     limits: Floats  # [circuit], A
+    usual_coils: Floats  # [(least, usual, greatest), circuit]: per ampere of Ip, or NaN
 
     def blob(self, r: float, z: float) -> Floats:
         """Node currents of a plasma of ordinary size and one ampere, centred on (r, z)."""
@@ -40,12 +42,12 @@ class Setting:
 @lru_cache(maxsize=8)
 def setting_of(machine: Machine) -> Setting:
     chamber, size = chamber_of(machine), float(np.ptp(machine.wall.r)) / 2
-    heights = [np.mean([part.z for part in circuit.conductors]) for circuit in machine.circuits]
     r, z = np.meshgrid(machine.grid.r, machine.grid.z - chamber.z_centre)
     stray = np.array([r * r * z / chamber.r_centre, (r * r - chamber.r_centre**2) / 2])
     vacuum = np.concatenate([MU0 / (2 * np.pi * size) * stray, circuit_flux(machine)])
+    usual = machine.scenario.coil_currents
+    mirrors = _mirrors(machine, size)
     # A plasma sits between the middle of its chamber and the coils' plane of symmetry, if any.
-    symmetric = np.abs(np.sort(heights) + np.sort(heights)[::-1]).max() < 0.2 * size
     return Setting(
         machine=machine,
         chamber=chamber,
@@ -53,12 +55,22 @@ def setting_of(machine: Machine) -> Setting:
         eddy=eddy_modes(machine),
         size=size,
         time_scale=SECONDS_PER_SQUARE_METRE * chamber.r_centre**2,
-        midplane=chamber.z_centre * (0.5 if symmetric else 1.0),
+        midplane=chamber.z_centre * (0.5 if mirrors.size else 1.0),
         usual_edges=_usual_edges(machine, chamber),
         vacuum=vacuum.astype(np.float32),
+        mirrors=mirrors,
         turns=np.array([sum(abs(part.turns) for part in c.conductors) for c in machine.circuits]),
+        usual_coils=np.array([usual.get(c.name, (np.nan,) * 3) for c in machine.circuits]).T,
         limits=np.array([circuit.max_current for circuit in machine.circuits]),
     )
+
+
+def _mirrors(machine: Machine, size: float) -> Ints:
+    places = np.array(
+        [np.mean([part.r + 1j * part.z for part in c.conductors]) for c in machine.circuits]
+    )
+    apart = np.abs(places[:, None] - places.conj())
+    return apart.argmin(axis=1) if apart.min(axis=1).max() < 0.2 * size else np.empty(0, int)
 
 
 def _usual_edges(machine: Machine, chamber: Chamber) -> Floats:
