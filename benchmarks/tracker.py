@@ -62,9 +62,8 @@ def main():
         seconds = sum(timed_call(model, measurements) for measurements in inputs)
         rate = sum(len(shot.time) for shot in shots) / seconds
         whole = score_equilibria((model(m), s.truth) for m, s in zip(inputs, shots, strict=True)).S
-        print(
-            f"| {folder.name} | {latency} | {peer:.0f} µs | {rate:,.0f} | {tracked:.4f} | {whole:.4f} |"
-        )
+        scores = f"{tracked:.4f} | {whole:.4f}"
+        print(f"| {folder.name} | {latency} | {peer:.0f} µs | {rate:,.0f} | {scores} |")
     print("| physics fit | {} | | | {:.4f} | |".format(*track(None, shots)))
 
 

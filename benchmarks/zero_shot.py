@@ -16,6 +16,18 @@ from blindfit.physics.fit import fit
 from blindfit.scoring import score_equilibria
 from blindfit.scoring.bootstrap import paired_difference
 
+COLUMNS = (
+    "S",
+    "Less the fit",
+    "R²ψ",
+    "R² q95",
+    "R² βN",
+    "D",
+    "Consistency",
+    "Within 2σ",
+    "Unfamiliar",
+)
+
 
 def coverage(answers, shots, name):
     inside = [
@@ -42,9 +54,7 @@ def main():
             name: score_equilibria(zip(found, [shot.truth for shot in shots], strict=True))
             for name, found in answers.items()
         }
-        print(
-            f"\n{location}\n| | S | Less the fit | R²ψ | R² q95 | R² βN | D | Consistency | Within 2σ | Unfamiliar |"
-        )  # noqa: E501
+        print(f"\n{location}\n| | " + " | ".join(COLUMNS) + " |")
         for name, score in scores.items():
             terms = (score.r2_psi, *score.r2_each.values(), score.dlcfs, score.consistency)
             status = np.concatenate([answer.status for answer in answers[name]])

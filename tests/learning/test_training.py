@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from blindfit import InputError, align, find_shots, load_model, read_shot, write_shot
+from blindfit import InputError, Status, align, find_shots, load_model, read_shot, write_shot
 from blindfit.learning.training import comparison, loop
 from blindfit.learning.training.run import train
+from blindfit.shots.cleaning import declare_unmeasured
 
 
 def same_weights(first, second):
@@ -69,6 +70,16 @@ def test_two_one_frame_shots_without_thomson_are_enough(few, unseen, tmp_path):
     for recipe in ("default", "ridge", "mlp"):
         model = train(tmp_path, tmp_path / recipe, recipe, steps=5)
         assert np.isfinite(model(align(unseen[0])).psi).all()
+
+
+def test_a_circuit_that_was_never_measured_is_ignored(unseen):
+    machine = declare_unmeasured(unseen[0].machine, ["F9A"])
+    model = train(simulate=machine, simulated_shots=3, recipe="realtime", steps=20)
+    measured, unmeasured = (
+        model(align(s)) for s in (unseen[0], replace(unseen[0], machine=machine))
+    )
+    assert np.allclose(measured.psi, unmeasured.psi, atol=1e-6)
+    assert not (unmeasured.status & Status.MISSING_INPUT).any()
 
 
 def test_bad_requests_are_refused_before_any_work(few, tmp_path):

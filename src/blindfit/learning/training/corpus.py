@@ -20,6 +20,8 @@ from blindfit.runtime.parallel import Workers
 VALIDATION_SHARE, MAX_VALIDATION_SHOTS = 0.1, 200
 # Decoding may take this share of a time budget.
 _CACHING_SHARE = 0.5
+# After this many bad shots and no good one, the rest are not read.
+_HOPELESS = 50
 
 AnySource = TypeVar("AnySource", bound=Source)
 
@@ -87,6 +89,8 @@ def gather(
     for outcome in cache_shots(order, machine, workers):
         if (shot := outcome.value) is None:
             failures.append(str(outcome.error))
+            if len(failures) == _HOPELESS and not found:
+                break
             continue
         first = next(iter(found.values()), shot)
         if difference := how_machines_differ(first.machine, shot.machine):
@@ -102,8 +106,8 @@ def gather(
     shots = [shot for shot in read if len(shot.good)]
     if len(shots) < 2:
         raise InputError(
-            f"only {len(shots)} of {len(order)} shots can be learned from, and training needs 2, "
-            "since one is held out. "
+            f"only {len(shots)} of the {len(read) + len(failures)} shots read can be learned from, "
+            "and training needs 2, since one is held out. "
             + (f"The first fault: {failures[0]}" if failures else "Give more, with sound labels.")
         )
     corrupt = sum(shot.corrupt for shot in read)

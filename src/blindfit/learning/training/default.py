@@ -85,10 +85,12 @@ class _Problem:
         # The more shots there are, the less the network needs holding back.
         self.strength = min(1.0, (400 / len(corpus.training)) ** 0.5)
         self.tables = tables = fixed.feature_tables(machine, corpus.training, design.probes)
-        self.vacuum = circuit_flux(machine).reshape(len(machine.circuits), -1).astype(np.float32)
-        self.turns = np.array(
-            [winding(circuit)[0] or 1 for circuit in machine.circuits], np.float32
-        )
+        # A circuit that training never saw is learned with the plasma, and must not count twice.
+        measured = tables["measured"][2:]
+        tables["vacuum_field"] *= measured
+        self.vacuum = circuit_flux(machine).reshape(len(measured), -1).astype("f4") * measured
+        turns = [winding(circuit)[0] or 1 for circuit in machine.circuits]
+        self.turns = np.where(measured[:, 0], turns, np.inf).astype(np.float32)
 
         picks = list(spread(corpus.training, plan.afford(_SAMPLE_FRAMES), self.rng))
         inputs = [inputs_of(tables, *pick, design.causal) for pick in picks]
@@ -107,11 +109,10 @@ class _Problem:
 
     def _fit_features(self, shots: list[CachedShot], inputs: list[Inputs]) -> None:
         tables = self.tables
+        varied = (self._vary(s, part, self.rng) for s, part in zip(shots, inputs, strict=True))
         raw = [
-            features.raw_features(
-                tables, *self._vary(shot, part, self.rng).arguments(tables, shot.channels)
-            )[:2]
-            for shot, part in zip(shots, inputs, strict=True)
+            features.raw_features(tables, *part.arguments(tables, shot.channels))[:2]
+            for shot, part in zip(shots, varied, strict=True)
         ]
         values, trust = (np.concatenate(column) for column in zip(*raw, strict=True))
         tables |= fixed.scaling_tables(values, trust)
@@ -201,13 +202,15 @@ class _Problem:
             name: torch.tensor(np.asarray(value, np.float32), device=device)
             for name, value in self.constants.items()
         }
+        steps = max(1000, design.steps_per_shot * len(self.corpus.training))
         return Task(
             f"{design} {self.corpus.fingerprint()}",
             networks.new_ensemble(self.rng, *sizes, design.members, design.width, design.depth),
             block,
             validation,
             partial(_loss, constants),
-            max(1000, design.steps_per_shot * len(self.corpus.training)),
+            # A large corpus repays more steps, where a budget offers them.
+            round(steps / self.strength) if self.plan.minutes else steps,
             design.learning_rate,
             design.weight_decay * self.strength**2,
             design.dropout * self.strength,
