@@ -41,7 +41,7 @@ class Envelope:
     def zones(self) -> Ints:
         """Flat flags, with which a contour's walk checks the envelope only where it could leave."""
         zones = INSIDE * self.mask + NEAR_EDGE * ~erode(self.mask) + ON_BORDER * self._border
-        return zones.astype(np.uint8).ravel()
+        return np.asarray(zones, np.uint8).ravel()
 
     @property
     def _border(self) -> Bools:
@@ -74,4 +74,4 @@ def nodes_inside(polygons: Floats, r: Floats, z: Floats) -> Bools:
     column = np.searchsorted(r, r0 + (z[row] - z0) * (r1 - r0) / (z1 - z0))
     crossings = np.zeros((len(polygons), len(z), len(r) + 1), bool)
     np.logical_xor.at(crossings, (side // polygons.shape[1], row, column), True)
-    return np.asarray(np.logical_xor.accumulate(crossings, axis=2).any(axis=0)[:, :-1])
+    return np.asarray(np.logical_xor.accumulate(crossings, axis=2).any(axis=0))[:, :-1]

@@ -162,7 +162,7 @@ def _spread_current(
 
 
 @fast_kernel
-def _span(first: Floats, second: Floats, weight: float) -> float:
+def _span(first: Floats, second: Floats, weight: np.float32) -> float:
     """The range of first − weight·second. Taking columns first lets the loops vectorise."""
     nz, nr = first.shape
     low, high = np.full(nr, np.inf, np.float32), np.full(nr, -np.inf, np.float32)
@@ -198,7 +198,7 @@ def _drift(
         radial_well += by_r * (new[east] - new[west])
         vertical_well += by_z * (new[north] - new[south])
         coils_well += by_z * (coils[north] - coils[south])
-    return (
+    return (  # type: ignore[return-value]  # Numba widens these to double precision.
         2.0 * radial / radial_well,
         2.0 * vertical / vertical_well,
         -1.0 * coils_well / vertical_well,
@@ -206,7 +206,7 @@ def _drift(
 
 
 @fast_kernel
-def _shift(psi: Floats, across: float, up: float, shifted: Floats) -> None:
+def _shift(psi: Floats, across: np.float32, up: np.float32, shifted: Floats) -> None:
     """Move a map by some cells, to first order."""
     nz, nr = psi.shape
     half = np.float32(0.5) * across
