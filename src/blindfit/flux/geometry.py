@@ -54,7 +54,7 @@ def safety_factor(machine: Machine, psi: Floats, f: Floats, psi_n: Floats) -> Fl
         peaked, topology = _read(machine, chamber, psi[frame])
         if np.isfinite(topology.psi_edge):
             ratio[frame] = q_over_f(peaked, chamber.lattice, topology, levels, 128)
-    return ratio * np.abs(f)
+    return np.asarray(ratio * np.abs(f))
 
 
 def _read(machine: Machine, chamber: Chamber, psi: Floats) -> tuple[Floats, Topology]:

@@ -25,9 +25,9 @@ def lattice_of(grid: Grid) -> Lattice:
 
 
 @fast_kernel
-def _cell(position: float, first: int, last: int) -> tuple[int, float]:
+def _cell(position: float, first: np.int64, last: int) -> tuple[int, float]:
     """The cell that holds a position given in node units, and the offset into it."""
-    index = int(position) if first < position < last else (last if position >= last else first)
+    index = int(position) if first < position < last else (last if position >= last else int(first))
     return index, position - index
 
 

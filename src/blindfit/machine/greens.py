@@ -101,7 +101,7 @@ def _on_rings(
     counts = np.array([part.size for part in r])
     flux = [conductor_flux(group, np.concatenate(r), np.concatenate(z), size) for group in groups]
     mean: Floats = np.add.reduceat(flux, counts.cumsum() - counts, axis=1) / counts
-    return 2 * np.pi * mean * np.array([ring.turns for ring in rings])
+    return np.asarray(2 * np.pi * mean * np.array([ring.turns for ring in rings]))
 
 
 def _stored(compute: Callable[..., Floats], *arguments: object) -> Floats:

@@ -27,7 +27,7 @@ class EddyModes(NamedTuple):
     def plasma_linkage(self, currents: Floats) -> Floats:
         """[mode]: the φ of a map of node currents, by reciprocity."""
         linkage: Floats = self.flux.reshape(-1, currents.size) @ currents.ravel()
-        return 2 * np.pi * linkage.astype(float)
+        return np.asarray(2 * np.pi * linkage.astype(float))
 
 
 @lru_cache(maxsize=8)
