@@ -157,3 +157,22 @@ def test_the_tracker_holds_a_signal_that_drops_out(shot):
     estimate = tracker.step(lost)
     assert Status.MISSING_INPUT in estimate.status
     assert estimate.q95 == pytest.approx(before.q95, rel=0.05)
+
+
+def test_a_failed_pulse_does_not_hide_its_neighbours(data):
+    inputs = blindfit.align(blindfit.read_shot(data / "shots/mast/mast_shot_23341.parquet"))
+    core, clean = inputs.thomson[0], fit(inputs)
+    te = core.te.copy()
+    te[::7, 3:] = np.nan
+    damaged = fit(replace(inputs, thomson=(replace(core, te=te),)))
+    assert not damaged.status.any()
+    np.testing.assert_allclose(damaged.beta_n, clean.beta_n, atol=0.4)
+
+
+def test_the_tracker_passes_over_a_failed_pulse(shot):
+    tracker, samples = FitTracker(shot.machine), list(shot.samples())
+    before = [tracker.step(sample) for sample in samples[:5]][-1]
+    te = np.where(np.arange(samples[4].te.size) < 3, samples[4].te, np.nan)
+    estimate = tracker.step(samples[4]._replace(time=samples[4].time + 1e-3, te=te))
+    assert estimate.status == before.status == Status.OK
+    assert estimate.beta_n == pytest.approx(before.beta_n, rel=0.1)

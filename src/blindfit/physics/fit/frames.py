@@ -1,5 +1,6 @@
 """From measurements to the frames that the fit takes, with what the past leaves in each."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,12 @@ from blindfit.physics.fit.thomson import Reading, find_chords, pulse_medians, re
 from blindfit.runtime.arrays import MU0, Floats
 from blindfit.runtime.compiled import kernel
 from blindfit.shots.align import sample_arrays
-from blindfit.shots.measurements import Currents, Measurements
+from blindfit.shots.measurements import Currents, Measurements, Thomson
 
 # Below this share of the machine's largest current there is no plasma to reconstruct.
 LEAST_CURRENT = 0.02
+# A pulse with less than this share of its neighbours' channels has failed.
+SPARSE = 0.35
 
 
 class Frame(NamedTuple):
@@ -150,10 +153,19 @@ def _past_temperature(measurements: Measurements, past: Currents) -> Floats:
     return te
 
 
+def _sound_pulses(system: Thomson) -> Thomson:
+    """Leave out failed pulses, so that they do not hide their neighbours."""
+    counts = np.isfinite(system.te * system.ne).sum(axis=1)
+    nearby = np.lib.stride_tricks.sliding_window_view(np.pad(counts, (2, 3)), 5)[:-1].max(axis=1)
+    sound = counts > SPARSE * nearby
+    return replace(system, time=system.time[sound], te=system.te[sound], ne=system.ne[sound])
+
+
 def _readings(
     measurements: Measurements, setting: Setting, r_bt: Floats, errors: Errors
 ) -> list[Reading]:
     """A frame takes the median of the pulses nearest to it, or else an older one, trusted less."""
+    measurements = replace(measurements, thomson=tuple(map(_sound_pulses, measurements.thomson)))
     time, nearest = measurements.time, sample_arrays(measurements, causal=False)
     spacing = np.abs(np.gradient(time)) if time.size > 1 else np.full(1, np.inf)
     reach = np.minimum(0.5 * spacing, 0.04 * setting.time_scale)

@@ -18,6 +18,7 @@ from blindfit.physics.fit.sequence import Filter
 from blindfit.physics.fit.setting import setting_of
 from blindfit.physics.fit.thomson import Chords, find_chords, read_frame
 from blindfit.runtime.arrays import Floats
+from blindfit.shots.align import THOMSON_GAP
 from blindfit.shots.measurements import Sample
 
 
@@ -41,6 +42,7 @@ class FitTracker:
         self._filter = Filter(Model(self._setting, self._priors))
         self._before: Frame | None = None
         self._placed_at, self._height = -np.inf, (np.nan, np.nan)
+        self._sound: tuple[Floats, Floats, float] | None = None
         self._lagging = self._q95 = self._beta_n = 0.0
 
     def step(self, sample: Sample) -> Estimate:
@@ -82,9 +84,9 @@ class FitTracker:
         if before:
             coils = np.where(np.isnan(coils), before.coils, coils)
 
-        te, ne = np.asarray(sample.te, float), np.asarray(sample.ne, float)
+        te, ne, age = self._pulse(sample)
         reading = read_frame(
-            self._chords_of(sample), te, ne, 0.0, r_bt, setting, self._priors.errors
+            self._chords_of(sample), te, ne, age, r_bt, setting, self._priors.errors
         )
         eddy, skin = np.zeros(setting.eddy.decay_time.size), 0.0
         if before:
@@ -103,6 +105,17 @@ class FitTracker:
             self._lagging = max(ip, 0.0)
         status = frames.input_status(setting, ip, complete, reading)
         return Frame(float(sample.time), ip, coils, r_bt, eddy, skin, reading, status)
+
+    def _pulse(self, sample: Sample) -> tuple[Floats, Floats, float]:
+        """Te, ne and their age. The last sound pulse stands in for one that has failed."""
+        te, ne = np.array(sample.te, float), np.array(sample.ne, float)
+        if self._sound:
+            old_te, old_ne, time = self._sound
+            failed = np.sum(te * ne > 0) < frames.SPARSE * np.sum(old_te * old_ne > 0)
+            if failed and sample.time - time < THOMSON_GAP and old_te.shape == te.shape:
+                return old_te, old_ne, (sample.time - time) / self._setting.time_scale
+        self._sound = te, ne, sample.time
+        return te, ne, 0.0
 
     def _chords_of(self, sample: Sample) -> Chords:
         r, z = np.asarray(sample.thomson_r, float), np.asarray(sample.thomson_z, float)
