@@ -97,3 +97,13 @@ def test_a_list_that_matches_no_shot_is_refused(tmp_path):
     (tmp_path / "good.txt").write_text("99")
     with pytest.raises(InputError, match="lists none"):
         read_good_shots(tmp_path / "good.txt", ["shot_1"])
+
+
+@pytest.mark.parametrize("x_points", [None, [[1.2, 1.2]] * 4])
+def test_dsep_decides_even_beside_x_point_columns(tmp_path, x_points):
+    """A limited plasma has X-points outside it, and a table of two machines has null columns."""
+    columns = {"efit_xpoint_r": x_points, "efit_xpoint_z": x_points}
+    row = raw_row(tmp_path, "diii-d", 4, magnetics_dsep=[-0.1, 0.1, 0.1, 0.1], **columns)
+    shot = write_rows(tmp_path / "shot.parquet", row)
+    manifest = curate_shots([str(shot)], tmp_path / "out", min_slices=1)
+    assert [kept["frames_kept"] for kept in manifest["kept"]] == [3]

@@ -51,13 +51,21 @@ def test_nothing_published_gives_a_label_or_a_name_away(labelled, benchmark, tmp
     rows = [row_of(path) for path in sorted(labelled.glob("mast*"))[:2]]
     extra = {
         "shot": "secret",
+        "magnetics_beta_p": [1.0],
+        "magnetics_flux_loop_1": [1.0],
+        "thomson_shot": "secret",
         "efit_li": [1.0],
         "magnetics_dsep": [1.0],
         "magnetics_dsep_times": [1.0],
     }
     write_rows(tmp_path / "secret.parquet", *(row | extra for row in rows))
     made = split_shots([str(tmp_path)], tmp_path / "out", Plan(held_out=1))
-    assert made.record.columns_left_out == ["shot"]
+    assert made.record.columns_left_out == [
+        "magnetics_beta_p",
+        "magnetics_flux_loop_1",
+        "shot",
+        "thomson_shot",
+    ]
     for shot in made.record.shots:
         path = made.folder / shot.inputs
         assert set(pq.read_schema(path).names) == rows[0].keys() - {
@@ -93,3 +101,8 @@ def test_entries_of_either_version_are_scored_without_an_excluded_shot(benchmark
         assert (score.S, len(score.tallies), score.notes) == (1, 2, ())
     with pytest.raises(InputError, match="0 shots"):
         exclude_shots(tmp_path, [faulty.name])
+
+
+def test_real_shots_keep_every_input(data, tmp_path):
+    made = split_shots([str(data / "shots/mast")], tmp_path, Plan(held_out=1), Workers(1))
+    assert made.record.columns_left_out == []

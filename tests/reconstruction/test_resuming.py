@@ -82,3 +82,13 @@ def test_only_what_still_holds_is_reused(
     run(shots, tmp_path / "fresh.npz", **settings)
     with np.load(output) as resumed, np.load(tmp_path / "fresh.npz") as fresh:
         np.testing.assert_equal(dict(resumed), dict(fresh))
+
+
+def test_a_first_try_with_a_limit_keeps_a_longer_runs_shots(cli, tmp_path, shots, monkeypatch):
+    command = ("reconstruct", shots, "-o", tmp_path / "out.npz", *BLOB)
+    with monkeypatch.context() as patch:
+        patch.setenv("TOY_LOG", str(tmp_path / "calls"))
+        patch.setenv("TOY_DIE_AT", "4")
+        cli(*command, code=-signal.SIGKILL)
+    cli(*command, "--limit", 1)
+    assert len(list((tmp_path / "out.npz.resume").iterdir())) == 3

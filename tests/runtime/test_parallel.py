@@ -9,7 +9,7 @@ import pytest
 
 from blindfit.runtime import parallel
 from blindfit.runtime.errors import InputError
-from blindfit.runtime.files import atomic_path
+from blindfit.runtime.files import atomic_path, cache_folder
 from blindfit.runtime.parallel import Workers, map_shots
 from blindfit.runtime.pools import _Threads
 from blindfit.runtime.threads import one_thread
@@ -147,3 +147,13 @@ def test_a_kill_leaves_no_worker_and_its_draft_is_swept_up(tmp_path):
     with atomic_path(tmp_path / "out") as draft:
         draft.write_text("whole")
     assert sorted(path.name for path in tmp_path.iterdir()) == [".notes.part", "out"]
+
+
+def test_an_output_under_a_file_is_refused_by_name(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    with pytest.raises(OSError, match="is a file"), atomic_path(tmp_path / "file/a/b"):
+        pass
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("BLINDFIT_CACHE", "~/file")
+    with pytest.raises(OSError, match="Set BLINDFIT_CACHE"), atomic_path(cache_folder() / "a"):
+        pass

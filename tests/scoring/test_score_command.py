@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from blindfit import Equilibria, InputError
+from blindfit.challenge.score import score_entry
 from blindfit.formats.netcdf import to_dataset
 from blindfit.formats.submission import write_submission
 from blindfit.runtime.parallel import Workers
@@ -108,3 +109,24 @@ def test_memory_does_not_grow_with_the_fold(tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.2 * peaks[1]
+
+
+def test_some_shots_of_a_built_zip_are_found_by_name(folds, tmp_path):
+    folder, truths = folds
+    files = sorted((folder / "mast").iterdir())
+    manifest = {"configs": {"away": {"names": [file.stem for file in files]}}}
+    with zipfile.ZipFile(entry := tmp_path / "entry.zip", "w") as archive:
+        archive.write(write_prediction(tmp_path / "a.npz", truths["mast"]), "away.npz")
+        archive.writestr("manifest.json", json.dumps(manifest))
+
+    def scored(first, *rest):
+        return score_entry(entry, [f"away={first}"], list(map(str, rest)), BUILT)["away"]
+
+    assert scored(*files[1:]).S == scored(*files).S == 1
+    # The challenge would take the whole fold by position, whatever the names.
+    assert scored(*reversed(files)).S < 1
+
+
+def test_shots_in_place_of_the_prediction_are_refused(cli, folds):
+    done = cli("score", folds[0] / "mast", "p.npz", "--envelope", "truth", code=2)
+    assert "prediction first" in done.stderr

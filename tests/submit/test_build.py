@@ -170,3 +170,10 @@ def test_mistaken_options_are_refused_before_any_work(folds, configs):
     ]:
         with pytest.raises(InputError, match=message):
             plan_entries(*arguments)
+
+
+def test_a_config_may_be_a_pattern_or_given_file_by_file(folds):
+    (whole,) = plan_entries([f"{MAST}={folds[MAST]}"])
+    files = sorted(folds[MAST].iterdir())
+    for locations in ([folds[MAST] / "*.parquet"], files):
+        assert plan_entries([f"{MAST}={location}" for location in locations]) == [whole]

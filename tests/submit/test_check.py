@@ -89,3 +89,9 @@ def test_rounding_is_found_and_never_imagined(seed, size, dtype):
     if size < 1:
         assert decimals_of(values.round(3).astype(dtype)) == 3
         assert decimals_of(values.round(1).astype(dtype)) == 1
+
+
+def test_a_result_is_told_from_a_submission(cli, folds, tmp_path):
+    cli("reconstruct", folds[D3D], "--model", "toy:model", "-o", tmp_path / "r.nc", "--limit", 1)
+    done = cli("submit", "check", tmp_path / "r.nc", "--config", f"{D3D}={folds[D3D]}", code=2)
+    assert "submit build" in done.stderr

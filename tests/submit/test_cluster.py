@@ -11,9 +11,9 @@ from functools import partial
 
 import pytest
 
-from blindfit.challenge.submit.manifest import sha256_of
 from blindfit.runtime import cluster
 from blindfit.runtime.errors import InputError
+from blindfit.runtime.files import sha256_of
 from blindfit.runtime.parallel import Workers, map_shots
 
 pytest.importorskip("distributed")

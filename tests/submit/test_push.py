@@ -4,6 +4,7 @@ import zipfile
 
 import pytest
 
+from blindfit.challenge.submit.check import check_submission
 from blindfit.challenge.submit.push import push_submission
 from blindfit.runtime.errors import InputError
 
@@ -95,3 +96,15 @@ def test_a_token_given_in_place_of_a_file_is_not_shown(cli, built, tmp_path):
         "submit", "push", built, "--repo", REPO, "--token-file", READER, code=2, cwd=tmp_path
     )
     assert "--token-file" in failed.stderr and READER not in failed.stderr
+
+
+def test_check_follows_a_pointer_and_judges_its_token(hub, built, configs, tmp_path):
+    push_submission(built, REPO, pointer := tmp_path / "p.zip", lambda: READER)
+    findings = check_submission(pointer, configs)
+    assert (findings.faults, findings.passed) == ([], check_submission(built, configs).passed)
+    with zipfile.ZipFile(pointer) as archive:
+        manifest = json.loads(archive.read("manifest.json"))
+    with zipfile.ZipFile(pointer, "w") as archive:
+        archive.writestr("manifest.json", json.dumps(manifest | {"token": LOGIN}))
+    (fault,) = check_submission(pointer, configs).faults
+    assert "can write" in fault and LOGIN not in fault

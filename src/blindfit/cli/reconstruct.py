@@ -51,6 +51,7 @@ def reconstruct(
     from blindfit.machine import load_machine
     from blindfit.reconstruction.outputs import reconstruct_to_file
     from blindfit.reconstruction.single import Settings
+    from blindfit.runtime.words import counted
     from blindfit.shots.sources import find_shots
 
     settings = Settings(
@@ -59,10 +60,10 @@ def reconstruct(
         times=None if times is None else parse_times(times),
         unmeasured=tuple(name for names in unmeasured or () for name in names.split(",")),
     )
-    summary = reconstruct_to_file(find_shots(shots, limit), output, settings, workers)
+    sources = find_shots(shots, limit)
+    summary = reconstruct_to_file(sources, output, settings, workers, limited=bool(limit))
 
-    counts = (("shot", summary.shots), ("frame", summary.frames))
-    written = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts)
+    written = f"{counted(summary.shots, 'shot')}, {counted(summary.frames, 'frame')}"
     lines = [f"Wrote {output}: {written}."]
     if summary.flagged:
         reasons = ", ".join(f"{flag} {count:,}" for flag, count in summary.flags.most_common())

@@ -42,8 +42,11 @@ def score(
     scheduler: Scheduler = None,
 ) -> None:
     """Score predictions by the challenge's metric."""
+    from blindfit.runtime.errors import InputError
     from blindfit.runtime.parallel import Workers
 
+    if prediction.suffix.lower() == ".parquet" or any(prediction.glob("*.parquet")):
+        raise InputError(f"{prediction}: these are shots. Give the prediction first, then SHOTS.")
     workers = Workers(jobs, scheduler)
 
     from blindfit.scoring import report
@@ -52,7 +55,7 @@ def score(
 
     request = Request(envelope or (), machine, limit, ssim, workers)
     if config or prediction.suffix.lower() == ".zip" or prediction.is_dir():
-        from blindfit.challenge.host.entries import score_entry
+        from blindfit.challenge.score import score_entry
 
         scores = score_entry(prediction, config or [], shots or [], request)
         result = report.result_of_configs(scores, per_shot=per_shot)

@@ -75,11 +75,12 @@ def build(
     from blindfit.challenge.submit.build import build_submission
     from blindfit.challenge.submit.configs import plan_entries
     from blindfit.challenge.submit.manifest import Declarations
+    from blindfit.runtime.words import counted
 
     entries = plan_entries(configs, model or (), machine or (), unmeasured or (), limit)
     for entry in entries:
         method = entry.settings.model or "the physics fit"
-        _say(f"{entry.name}: {len(entry.sources):,} shots, by {method}.")
+        _say(f"{entry.name}: {counted(len(entry.sources), 'shot')}, by {method}.")
     declarations = Declarations(
         harmonization=harmonization,
         training_hours=training_hours,
@@ -102,7 +103,7 @@ def build(
 
 @app.command()
 def check(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A zip, or a bare .npz or .nc.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A zip, a pointer, an .npz or .nc.")],
     configs: Annotated[list[str] | None, _CONFIG] = None,
     limit: Limit = None,
     jobs: Jobs = None,

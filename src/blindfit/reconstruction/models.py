@@ -145,7 +145,9 @@ def _import_module(path: str) -> ModuleType:
     try:
         return importlib.import_module(path.partition(":")[0])
     except ModuleNotFoundError as error:
-        raise InputError(f"{path}: {error}. Install it, or work in its folder.") from error
+        raise InputError(
+            f"{path}: {error}. Write the module without .py, and install it or work in its folder."
+        ) from error
     except Exception as error:
         raise InputError(f"{path}: importing it failed: {_locate(error)}") from error
 

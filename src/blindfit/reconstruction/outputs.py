@@ -41,11 +41,17 @@ class Summary:
 
 
 def reconstruct_to_file(
-    sources: Sequence[ShotSource], output: Path, settings: Settings, workers: Workers
+    sources: Sequence[ShotSource],
+    output: Path,
+    settings: Settings,
+    workers: Workers,
+    *,
+    limited: bool = False,
 ) -> Summary:
     """Write every shot that can be reconstructed to a .nc or .npz file, each in its position.
 
     Finished shots wait beside the output until it is complete, for a second run to pick up.
+    `limited` says that `sources` is only the first few, so a longer run's shots are kept.
     """
     _check_output(sources, output)
     machines = _SameMachine()
@@ -64,7 +70,7 @@ def reconstruct_to_file(
                 writer.add(position, done.equilibria)
         if not summary.shots:
             raise InputError("\nerror: ".join(summary.failures))
-    if not summary.failures:
+    if not summary.failures and not (limited and len(store.index()) > len(sources)):
         store.clear()
     return summary
 

@@ -1,6 +1,7 @@
 """Outputs that appear whole or not at all, and the cache folder."""
 
 import errno
+import hashlib
 import os
 import re
 import shutil
@@ -10,15 +11,30 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import IO
 
 import platformdirs
+
+from blindfit.runtime.errors import InputError
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def cache_folder() -> Path:
     """Where downloads and derived tables live. ``BLINDFIT_CACHE`` moves it."""
-    return Path(os.environ.get("BLINDFIT_CACHE") or platformdirs.user_cache_dir("blindfit"))
+    folder = os.environ.get("BLINDFIT_CACHE") or platformdirs.user_cache_dir("blindfit")
+    return Path(folder).expanduser()
+
+
+def sha256_of(file: Path | IO[bytes]) -> str:
+    with file.open("rb") if isinstance(file, Path) else file as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+
+
+def require_new(output: Path) -> None:
+    """Refuse an output that is there already, unless it is an empty folder."""
+    if output.is_file() or (output.is_dir() and any(output.iterdir())):
+        raise InputError(f"{output}: it exists already. Remove it, or choose another name.")
 
 
 @contextmanager
@@ -45,7 +61,7 @@ def _draft(target: Path) -> Iterator[Path]:
     writer = f"{_host()}_{os.getpid()}_{uuid.uuid4().hex[:8]}"
     draft = target.parent / f".{target.name}.{writer}.part"
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
+        _make_folder(target)
         _sweep(target.parent)
         yield draft
     except OSError as error:
@@ -56,6 +72,17 @@ def _draft(target: Path) -> Iterator[Path]:
         raise OSError(error.errno, message) from None
     finally:
         _remove(draft)
+
+
+def _make_folder(target: Path) -> None:
+    """The system's own errors would name the hidden draft, and no remedy."""
+    nearest = next((folder for folder in target.parents if folder.exists()), target.parent)
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        cause = "is read-only" if nearest.is_dir() else "is a file"
+        remedy = "Set BLINDFIT_CACHE to" if cache_folder() in target.parents else "Choose"
+        message = f"{target}: cannot be written, as {nearest} {cause}. {remedy} another folder."
+        raise OSError(errno.EACCES, message)
+    target.parent.mkdir(parents=True, exist_ok=True)
 
 
 def _remove(draft: Path) -> None:

@@ -39,15 +39,16 @@ def score_file(
     *,
     ssim: bool = False,
     limited: bool = False,
+    names: Sequence[str] = (),
     positions: Sequence[int | None] | None = None,
 ) -> Score:
     """Score a result or a submission.
 
-    Shots are matched by name where the file has their names, and otherwise in order, unless
-    `positions` gives each one's. `limited` says that the fold was cut short on purpose. An
-    unreadable shot is left out, and named.
+    Shots are matched by name where the file or `names` says whose they are, and otherwise in
+    order, unless `positions` gives each one's. `limited` says that the fold was cut short on
+    purpose. An unreadable shot is left out, and named.
     """
-    matched, notes = _match(source, fold, limited or positions is not None)
+    matched, notes = _match(source, fold, limited or positions is not None, names)
     jobs = list(map(_Job, fold.references, positions or matched))
     # Workers get no list of shots: a cluster would send it with each task.
     setting = replace(fold, references=())
@@ -73,7 +74,7 @@ def score_file(
 
 
 def _match(
-    source: Path | Member, fold: Fold, limited: bool
+    source: Path | Member, fold: Fold, limited: bool, listed: Sequence[str]
 ) -> tuple[Sequence[int | None], list[str]]:
     """Each truth's position in the prediction, and remarks on the match."""
     names = [reference.name for reference in fold.references]
@@ -91,6 +92,9 @@ def _match(
             f"{label}: its machine ({machine.name}) or grid differs from the shots' "
             f"({fold.machine.name}). Give the shots that it was made from, and the same --machine."
         )
+    # A submission of the whole fold goes by position, as the challenge will take it.
+    if len(listed) == count and sorted(listed) != sorted(names):
+        own_names = own_names or list(listed)
     by_name = {name: position for position, name in enumerate(own_names)}
     unique = len(by_name) == len(own_names) and len(set(names)) == len(names)
     if unique and not by_name.keys().isdisjoint(names):

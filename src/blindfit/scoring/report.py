@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from blindfit.runtime.words import counted
 from blindfit.scoring.score import Score
 from blindfit.scoring.tally import QUANTITIES
 from blindfit.scoring.transfer import FIRST_GATE_R2_PSI, GATE_S, HOME, Transfer, find_transfer
@@ -38,8 +39,8 @@ def print_score(score: Score, title: str = "", *, per_shot: bool = False) -> Non
 def format_score(score: Score, title: str = "", *, per_shot: bool = False) -> str:
     result = score.as_dict()
     heading = (
-        f"{title or score.machine}: {_count(result['n_shots'], 'shot')}, "
-        f"{_count(result['n_frames'], 'frame')}{' (PARTIAL)' if score.partial else ''}"
+        f"{title or score.machine}: {counted(result['n_shots'], 'shot')}, "
+        f"{counted(result['n_frames'], 'frame')}{' (PARTIAL)' if score.partial else ''}"
     )
     spreads = result["intervals"]
     rows = [["", "value", "95% interval" if spreads else ""]]
@@ -86,19 +87,21 @@ def remarks(score: Score) -> list[str]:
     if faulty := [tally for tally in score.tallies if tally.faults]:
         lines.append(
             f"Partial: the prediction is incomplete for {len(faulty)} of "
-            f"{_count(len(score.tallies), 'shot')}. What is lacking counts as the fold's mean."
+            f"{counted(len(score.tallies), 'shot')}. What is lacking counts as the fold's mean."
         )
         lines += [f"  {t.name}: {'; '.join(t.faults)}" for t in faulty[:_FAULTS_NAMED]]
         if len(faulty) > _FAULTS_NAMED:
             lines.append(f"  and {len(faulty) - _FAULTS_NAMED} more")
     if score.errors:
-        lines.append(f"Partial: left out {_count(len(score.errors), 'unreadable shot')}.")
+        lines.append(f"Partial: left out {counted(len(score.errors), 'unreadable shot')}.")
     if result["lcfs_fail_frac"]:
         lines.append(f"The prediction has no boundary in {result['lcfs_fail_frac']:.1%} of frames.")
     if result["psi_nonfinite_frac"]:
         lines.append(f"{result['psi_nonfinite_frac']:.2%} of predicted pixels are not finite.")
     if result["ref_lcfs_dropped"]:
-        lines.append(f"The truth has no boundary in {_count(result['ref_lcfs_dropped'], 'frame')}.")
+        lines.append(
+            f"The truth has no boundary in {counted(result['ref_lcfs_dropped'], 'frame')}."
+        )
     if still := [name for name, varies in zip(QUANTITIES, score.varies, strict=True) if not varies]:
         lines.append(f"R2 is 0 where the truth does not vary: {', '.join(still)}.")
     return lines
@@ -163,7 +166,3 @@ def _table(rows: Sequence[Sequence[str]], left: Iterable[int]) -> str:
         "  ".join(f"{c:{s}{w}}" for c, s, w in zip(row, sides, widths, strict=True)).rstrip()
         for row in rows
     )
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

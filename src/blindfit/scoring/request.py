@@ -25,8 +25,12 @@ class Request:
     workers: Workers | None = None
 
     def score(
-        self, prediction: str | Path | Member, shots: str | Path | Sequence[str | Path]
+        self,
+        prediction: str | Path | Member,
+        shots: str | Path | Sequence[str | Path],
+        names: Sequence[str] = (),
     ) -> Score:
+        """`names` says which shots a submission holds, if that is known."""
         source = prediction if isinstance(prediction, Member) else Path(prediction)
         with open_prediction(source) as opened:
             own_machine = opened.machine
@@ -39,4 +43,5 @@ class Request:
         if isinstance(references[0], GFiles):
             machine = machine or own_machine
         fold = open_fold(references, self.envelopes, machine, self.workers)
-        return score_file(source, fold, self.workers, ssim=self.ssim, limited=bool(self.limit))
+        limited = bool(self.limit)
+        return score_file(source, fold, self.workers, ssim=self.ssim, limited=limited, names=names)

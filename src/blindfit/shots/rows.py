@@ -161,7 +161,7 @@ def parquet_errors() -> Iterator[None]:
 
 
 @contextmanager
-def open_row(path: Path, index: int | None) -> Iterator[Row]:
+def open_row(path: Path, index: int | None) -> Iterator[ParquetRow]:
     """The row at `index`, or with None the file's only row."""
     with path.open("rb") as head:
         if head.read(64).startswith(b"version https://git-lfs"):

@@ -1,5 +1,6 @@
 """Finding shots, and reading one from wherever it is."""
 
+import glob
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -56,7 +57,7 @@ class ShotSource:
 def find_shots(
     locations: str | Path | Iterable[str | Path | ShotSource], limit: int | None = None
 ) -> list[ShotSource]:
-    """The shots in files, folders (sorted by file name), hf:// locations and config names."""
+    """The shots in files, folders and patterns (sorted by name), hf:// locations and configs."""
     shots: list[ShotSource] = []
     for location in [locations] if isinstance(locations, str | Path) else locations:
         for shot in [location] if isinstance(location, ShotSource) else _shots_at(location):
@@ -139,6 +140,10 @@ def _shots_at(location: str | Path) -> Iterator[ShotSource]:
             yield from _local_shots(entry)
     elif path.exists():
         yield from _local_shots(path)
+    elif matches := glob.glob(str(path)):  # noqa: PTH207
+        # No shell expands the pattern in `--config NAME=shots/*.parquet`.
+        for match in sorted(matches):
+            yield from _shots_at(match) if Path(match).exists() else _local_shots(Path(match))
     else:
         raise InputError(
             f"{location}: there is no such file or folder. Give a shot's file, a folder of them, "

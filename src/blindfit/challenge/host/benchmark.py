@@ -16,8 +16,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from blindfit.challenge.host.reference import Reference, open_reference, read_record
-from blindfit.challenge.submit.manifest import sha256_of
 from blindfit.runtime.errors import InputError
+from blindfit.runtime.files import sha256_of
 
 RECORD, SUMS = "split.json", "SHA256SUMS"
 FOLDS = ("public", "private")

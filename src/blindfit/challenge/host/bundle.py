@@ -14,10 +14,9 @@ import blindfit
 from blindfit.challenge.host.benchmark import FOLDS, SUMS, Benchmark
 from blindfit.challenge.host.codabench import KIT, PLAIN_IMAGE, Contest, competition, pages
 from blindfit.challenge.host.reference import Reference
-from blindfit.challenge.submit.manifest import sha256_of
 from blindfit.formats.archive import zip_entry
 from blindfit.runtime.errors import InputError, require_extra
-from blindfit.runtime.files import atomic_path
+from blindfit.runtime.files import atomic_path, sha256_of
 from blindfit.runtime.parallel import Workers, map_shots
 from blindfit.scoring import references
 from blindfit.scoring.score import Score

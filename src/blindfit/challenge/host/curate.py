@@ -15,7 +15,7 @@ from blindfit.challenge.host import tables
 from blindfit.challenge.host.diverted import MAX_MISMATCH, Verdicts, judge_frames, reconstructed
 from blindfit.challenge.host.good_shots import GoodShots, read_good_shots
 from blindfit.machine import Machine, load_machine
-from blindfit.runtime.files import atomic_path
+from blindfit.runtime.files import atomic_path, require_new
 from blindfit.runtime.parallel import Workers, map_shots
 from blindfit.scoring.report import to_json
 from blindfit.shots import layout
@@ -64,7 +64,7 @@ def curate_shots(
     workers: Workers | None = None,
 ) -> dict[str, Any]:
     """Write the shots that pass, `manifest.json` and `dropped.csv` to a new folder."""
-    tables.require_new(output)
+    require_new(output)
     sources = tables.local_shots(locations)
     good = read_good_shots(good_shots, [s.name for s in sources]) if good_shots else None
     with atomic_path(output) as folder:
@@ -106,7 +106,7 @@ def _curate(rules: _Rules, source: ShotSource) -> _Result:
     if rules.good is not None and source.name not in rules.good:
         return _Result(LISTED, "it is not on the good-shot list")
     with blaming(source), open_row(Path(source.location), source.row) as row:
-        row.load(row.names)
+        table, metadata = tables.whole_row(row, rules.machine)
         result, keep = _judge(rules, row)
         if result.failed:
             return result
@@ -114,8 +114,7 @@ def _curate(rules: _Rules, source: ShotSource) -> _Result:
         clock, frames = row.numbers(tables.DSEP_TIMES), row.numbers("efit_times")
         if not clock.size or (clock.shape == frames.shape and np.allclose(clock, frames)):
             on_frames += [c for c in (tables.DSEP, tables.DSEP_TIMES) if c in row.names]
-    table = tables.keep_frames(tables.read_table(source), keep, on_frames)
-    metadata = tables.metadata_of(source, rules.machine)
+    table = tables.keep_frames(table, keep, on_frames)
     tables.write_table(table, metadata, rules.folder / f"{source.name}.parquet")
     return result
 

@@ -45,11 +45,11 @@ def judge_frames(row: Row, truth: Truth, frames: Bools) -> Verdicts:
     count = len(frames)
     x_points = _points(row, "efit_xpoint_r", "efit_xpoint_z", count)
     mismatch = _mismatch(row, truth, frames, x_points)
-    if "efit_xpoint_r" in row.names:
-        indicator, diverted = "efit_xpoint_r", np.isfinite(x_points[..., 0]).any(axis=1)
     # In the challenge's layout, MAST's dsep is another quantity, whose sign says nothing.
-    elif row.numbers(DSEP).size and truth.machine.source != "MAST":
+    if row.numbers(DSEP).size and truth.machine.source != "MAST":
         indicator, diverted = DSEP, _dsep(row, truth.time) > 0
+    elif "efit_xpoint_r" in row.names:
+        indicator, diverted = "efit_xpoint_r", np.isfinite(x_points[..., 0]).sum(axis=1) > 0
     else:
         indicator, diverted = "flux", mismatch < MAX_MISMATCH
     return Verdicts(indicator, diverted & frames, mismatch)

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from blindfit.challenge.host.entries import member_of, open_entry
+from blindfit.challenge.entries import member_of, open_entry
 from blindfit.formats.archive import Member, Upload
 from blindfit.formats.submission import keys_of, open_submission
 from blindfit.runtime.errors import InputError

@@ -25,16 +25,17 @@ from blindfit.challenge.host.benchmark import (
 )
 from blindfit.challenge.host.card import dataset_card
 from blindfit.challenge.host.reference import INDEX, ConfigIndex, FoldIndex
-from blindfit.challenge.submit.manifest import sha256_of
 from blindfit.machine import Machine, load_machine
 from blindfit.runtime.errors import InputError
-from blindfit.runtime.files import atomic_path
+from blindfit.runtime.files import atomic_path, sha256_of
 from blindfit.runtime.parallel import Workers, map_shots
 from blindfit.scoring.envelopes import FROM_TRUTH, write_envelope
 from blindfit.scoring.references import open_fold
 from blindfit.scoring.transfer import AWAY, HOME
 from blindfit.shots import layout
-from blindfit.shots.sources import ShotSource, read_machine, read_truth
+from blindfit.shots.cleaning import blaming
+from blindfit.shots.rows import open_row
+from blindfit.shots.sources import ShotSource, read_truth
 
 
 @dataclass(frozen=True)
@@ -235,8 +236,9 @@ def _assign(
 def _publish(folder: Path, given: Machine | None, job: tuple[ShotSource, ShotRecord]) -> list[str]:
     """Write one shot's files, and return the columns that go in none."""
     source, shot = job
-    table, metadata = tables.read_table(source), tables.metadata_of(source, given)
-    machine, names = read_machine(source, given), table.column_names
+    with blaming(source), open_row(Path(source.location), source.row) as row:
+        table, metadata = tables.whole_row(row, given)
+        machine, names = layout.machine_of(row, given), row.names
     known = [name for name in names if tables.is_input(name, machine) or tables.is_label(name)]
     shown = [name for name in known if shot.part == "train" or not tables.is_label(name)]
     tables.write_table(table.select(shown), metadata, folder / shot.inputs)

@@ -1,7 +1,7 @@
 """A shot as its one-row Arrow table, so that a host's columns pass through unchanged."""
 
+import re
 from collections.abc import Iterable
-from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,10 +11,16 @@ from blindfit.machine import Machine
 from blindfit.runtime.arrays import Bools
 from blindfit.runtime.errors import InputError
 from blindfit.shots import layout
+from blindfit.shots.rows import ParquetRow
 from blindfit.shots.sources import ShotSource, find_shots
 
 DSEP, DSEP_TIMES = "magnetics_dsep", "magnetics_dsep_times"
 FRAME = ("source", "efit_times", *layout.GRID)
+# The layout's inputs, besides a machine's own currents.
+_INPUT = re.compile(
+    "magnetics_(time|efps_current)|thomson_.+_(times|Te|ne|R|spatial)|thomson_chord_(name|Z)"
+    f"|coil_(name|input_column)|{'|'.join(layout.ELEMENTS)}"
+)
 
 
 def local_shots(locations: Iterable[str]) -> list[ShotSource]:
@@ -35,39 +41,22 @@ def local_shots(locations: Iterable[str]) -> list[ShotSource]:
     return list(named.values())
 
 
-def require_new(folder: Path) -> None:
-    if folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
-        raise InputError(f"{folder}: it exists already. Remove it, or choose another name.")
-
-
-def read_table(source: ShotSource) -> pa.Table:
-    try:
-        with pq.ParquetFile(source.location) as file:
-            if source.row is None:
-                return file.read(use_threads=False)
-            group, row = 0, source.row
-            while row >= (rows := file.metadata.row_group(group).num_rows):
-                group, row = group + 1, row - rows
-            batches = file.iter_batches(1, [group], use_threads=False)
-            return pa.Table.from_batches(islice(batches, row, row + 1))
-    except pa.ArrowException as error:
-        raise InputError(f"{source}: it is damaged ({error}). Copy it again.") from None
-
-
-def metadata_of(source: ShotSource, machine: Machine | None) -> dict[bytes, bytes]:
-    """Only what a reader needs. Other metadata could give a shot's identity away."""
-    stored = pq.read_metadata(source.location).metadata or {}
-    kept = {key: stored[key] for key in (layout.FORMAT_KEY, layout.MACHINE_KEY) if key in stored}
-    return kept | ({layout.MACHINE_KEY: machine.model_dump_json().encode()} if machine else {})
+def whole_row(row: ParquetRow, machine: Machine | None) -> tuple[pa.Table, dict[bytes, bytes]]:
+    """Every column, and only the metadata that a reader needs: the rest could name the shot."""
+    row.load(row.names)
+    table = pa.Table.from_arrays([row.cells[name] for name in row.names], row.names)
+    keys = (layout.FORMAT_KEY, layout.MACHINE_KEY)
+    kept = {key: row.metadata[key] for key in keys if key in row.metadata}
+    if machine:
+        kept[layout.MACHINE_KEY] = machine.model_dump_json().encode()
+    return table, kept
 
 
 def write_table(table: pa.Table, metadata: dict[bytes, bytes], path: Path) -> None:
     """The same table gives the same bytes."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    plain = pa.Table.from_arrays(table.columns, table.column_names).replace_schema_metadata(
-        metadata
-    )
-    pq.write_table(plain, path, compression="zstd", use_dictionary=False, write_statistics=False)
+    table = table.replace_schema_metadata(metadata)
+    pq.write_table(table, path, compression="zstd", use_dictionary=False, write_statistics=False)
 
 
 def is_label(column: str) -> bool:
@@ -80,11 +69,12 @@ def current_columns(machine: Machine) -> list[str]:
 
 
 def is_input(column: str, machine: Machine) -> bool:
-    """Only known inputs are published: any other column might be a label or a shot number."""
-    return not is_label(column) and (
+    """Only known inputs are published: any other might be a label, a probe or a shot number."""
+    currents = [*current_columns(machine), *(circuit.column for circuit in machine.circuits)]
+    return (
         column in FRAME
-        or column.startswith(("magnetics_", "thomson_", "coil_"))
-        or column.removesuffix("_times") in current_columns(machine)
+        or bool(_INPUT.fullmatch(column))
+        or column.removesuffix("_times") in currents
     )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from blindfit.challenge.entries import config_locations, follow
 from blindfit.challenge.submit.configs import parse_configs
 from blindfit.challenge.submit.manifest import ConfigRecord, parse_manifest
 from blindfit.formats.archive import SUBMISSION_SUFFIXES, Member, Upload, open_upload
@@ -15,6 +16,7 @@ from blindfit.formats.submission import Submission, keys_of, open_submission, po
 from blindfit.runtime.arrays import Floats
 from blindfit.runtime.errors import InputError
 from blindfit.runtime.parallel import Workers, map_shots
+from blindfit.runtime.words import counted
 from blindfit.shots.configs import CONFIGS
 from blindfit.shots.sources import ShotSource, read_frame_times, read_machine
 
@@ -55,12 +57,7 @@ def check_submission(
 ) -> Findings:
     """Check a zip, `.npz` or `.nc` against `NAME[=SHOTS]` options, or else the configs in it."""
     findings = Findings()
-    with _open(path, configs) as upload:
-        if upload.is_pointer:
-            raise InputError(
-                f"{path}: this is a pointer, with no predictions in it. Check the zip that "
-                "`submit push` made it from."
-            )
+    with _open(path, list(config_locations(configs)), findings) as upload:
         manifest = parse_manifest(upload.manifest, path)
         shots = parse_configs(configs or [n for n in upload.members if n in CONFIGS], limit)
         if upload.others:
@@ -77,8 +74,8 @@ def check_submission(
             findings.warnings.append(f"{name} was not checked. Add --config {name}=SHOTS.")
         for name, sources in shots.items():
             if name not in upload.members:
-                held = _some([*upload.members]) or "nothing else"
-                findings.faults.append(f"{path}: it has no {name}.npz, but {held}. Add that file.")
+                held = f", only {_some([*upload.members])}" if upload.members else ""
+                findings.faults.append(f"{path}: it has no {name}.npz{held}. Add that file.")
                 continue
             record = manifest.configs.get(name) if manifest else None
             limited = len(sources) == limit
@@ -87,15 +84,24 @@ def check_submission(
 
 
 @contextmanager
-def _open(path: Path, configs: Sequence[str]) -> Iterator[Upload]:
+def _open(path: Path, names: list[str], findings: Findings) -> Iterator[Upload]:
     if path.suffix.lower() not in SUBMISSION_SUFFIXES:
-        with open_upload(path) as upload:
-            yield upload
+        with open_upload(path) as upload, follow(upload, names or CONFIGS) as entry:
+            if upload.is_pointer:
+                findings.faults += _token_faults(upload)
+            yield entry
         return
-    if len(configs) > 1:
+    if len(names) > 1:
         raise InputError(f"{path}: this file holds one config. Give one --config, or check a zip.")
-    name = configs[0].partition("=")[0] if configs else path.stem
-    yield Upload(str(path), {name: Member(path, str(path))}, {})
+    yield Upload(str(path), {names[0] if names else path.stem: Member(path, str(path))}, {})
+
+
+def _token_faults(pointer: Upload) -> list[str]:
+    from blindfit.challenge.submit.push import token_advice, token_fault
+
+    repo = pointer.manifest["repo_id"]
+    fault = token_fault(pointer.manifest.get("token") or "", repo)
+    return [f"{pointer.name}: its token {fault}. {token_advice(repo)}"] if fault else []
 
 
 def _check_config(
@@ -116,6 +122,11 @@ def _check_config(
         workers = Workers(_HUB_WORKERS)
     faults: list[str] = []
     with open_submission(member) as submission:
+        if "psi" in submission.keys and not len(submission):
+            raise InputError(
+                f"{member.name}: this is a result, not the challenge's layout. Reconstruct to an "
+                ".npz file, or use `submit build`."
+            )
         frames: list[int | None] = []
         for outcome in map_shots(read_frame_times, sources, workers, "Reading frame times"):
             frames.append(None if outcome.error else len(outcome.value))
@@ -136,7 +147,8 @@ def _check_config(
         )
     if not faults:
         total = sum(count or 0 for count in frames)
-        findings.passed.append(f"{name}: {len(sources):,} shots, {total:,} frames, no faults.")
+        size = f"{counted(len(sources), 'shot')}, {counted(total, 'frame')}"
+        findings.passed.append(f"{name}: {size}, no faults.")
 
 
 def _inspect(

@@ -1,10 +1,10 @@
 """Which shots a config means, and which model and machine reconstruct them."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from blindfit.challenge.entries import config_locations
 from blindfit.machine import Machine, load_machine
 from blindfit.reconstruction.models import resolve_model
 from blindfit.reconstruction.single import Settings
@@ -12,8 +12,6 @@ from blindfit.runtime.errors import InputError, Outage
 from blindfit.shots.configs import CONFIGS
 from blindfit.shots.sources import ShotSource, find_shots, read_machine
 
-# A config's name becomes a file's.
-CONFIG_NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
 PHYSICS = "physics"
 
 
@@ -28,18 +26,8 @@ class Entry:
 
 
 def parse_configs(options: Sequence[str], limit: int | None = None) -> dict[str, list[ShotSource]]:
-    """The shots of each `NAME=SHOTS`, or for a bare `NAME` the challenge's own on the Hub."""
-    configs = {}
-    for option in options:
-        name, equals, location = option.partition("=")
-        if not CONFIG_NAME.fullmatch(name) or not (location if equals else name in CONFIGS):
-            raise InputError(
-                f"--config {option}: write NAME=SHOTS, or one of {', '.join(CONFIGS)}."
-            )
-        if name in configs:
-            raise InputError(f"--config {name} is given twice. Give each config once.")
-        configs[name] = find_shots(location or CONFIGS[name].location, limit)
-    return configs
+    """The shots of each `NAME[=SHOTS]`."""
+    return {name: find_shots(where, limit) for name, where in config_locations(options).items()}
 
 
 def plan_entries(

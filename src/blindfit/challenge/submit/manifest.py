@@ -1,9 +1,7 @@
 """The manifest that travels with a submission. It holds no date, path or secret."""
 
-import hashlib
 import json
-from pathlib import Path
-from typing import IO, Any, Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -73,11 +71,3 @@ def parse_manifest(content: dict[str, Any], origin: object) -> Manifest | None:
         raise InputError(
             f"{origin}: its manifest is damaged at {place}. Build it again with `submit build`."
         ) from None
-
-
-def sha256_of(file: Path | IO[bytes]) -> str:
-    digest = hashlib.sha256()
-    with file.open("rb") if isinstance(file, Path) else file as stream:
-        while block := stream.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()

@@ -15,15 +15,16 @@ from pathlib import Path
 from typing import Any
 
 import blindfit
-from blindfit.challenge.submit.configs import CONFIG_NAME, PHYSICS, split_option
-from blindfit.challenge.submit.manifest import TRAINED, Manifest, parse_manifest, sha256_of, to_json
+from blindfit.challenge.entries import CONFIG_NAME
+from blindfit.challenge.submit.configs import PHYSICS, split_option
+from blindfit.challenge.submit.manifest import TRAINED, Manifest, parse_manifest, to_json
 from blindfit.challenge.submit.report import methods_report
 from blindfit.formats.archive import check_entries, open_upload, refusing_damage, zip_entry
 from blindfit.machine.files import parse_machine
 from blindfit.reconstruction.models import model_fingerprint
 from blindfit.reconstruction.single import Settings
 from blindfit.runtime.errors import InputError
-from blindfit.runtime.files import atomic_path, cache_folder, scratch_beside
+from blindfit.runtime.files import atomic_path, cache_folder, require_new, scratch_beside, sha256_of
 
 FORMAT = 1
 INDEX, SUBMISSION, REPORT = "package.json", "submission-manifest.json", "METHODS.md"
@@ -46,7 +47,7 @@ def write_package(
 
     Models are matched to configs by the hashes that the build recorded.
     """
-    _check_output(output)
+    require_new(output)  # An earlier package's report may have been filled in.
     manifest = _manifest_of(submission)
     files = _own_source()
     remarks: list[str] = []
@@ -87,12 +88,6 @@ def write_package(
     if manifest.partial:
         remarks.append(f"{submission} is partial.")
     return remarks
-
-
-def _check_output(output: Path) -> None:
-    """A package is never replaced, because its report may have been filled in."""
-    if output.is_file() or (output.is_dir() and any(output.iterdir())):
-        raise InputError(f"{output}: it exists already. Remove it, or choose another name.")
 
 
 def _manifest_of(submission: Path) -> Manifest:

@@ -5,7 +5,6 @@ refused unless it can only read that one dataset.
 """
 
 import os
-import re
 import shutil
 import zipfile
 from collections.abc import Callable
@@ -15,6 +14,7 @@ from typing import Any
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 
+from blindfit.challenge.entries import REPO_ID, TOKEN
 from blindfit.challenge.submit.manifest import to_json
 from blindfit.formats.archive import MANIFEST, SUBMISSION_SUFFIXES, Upload, open_upload, zip_entry
 from blindfit.runtime.errors import InputError, Outage
@@ -35,7 +35,7 @@ def push_submission(
 
     The read token is asked for once the repository exists, since only then can one be made for it.
     """
-    if not re.fullmatch(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}", repo_id, re.ASCII):
+    if not REPO_ID.fullmatch(repo_id):
         raise InputError("--repo must be a Hub dataset's name. Write it as OWNER/NAME.")
     _check_output(output)
     api = HfApi()
@@ -43,7 +43,11 @@ def push_submission(
         _check_upload(upload, allow_partial)
         present = _private_dataset(api, repo_id)
         token = get_read_token().strip()
-        _check_token(api, token, repo_id)
+        if fault := token_fault(token, repo_id):
+            raise InputError(
+                f"the token for the pointer {fault}, so nothing was uploaded. "
+                + token_advice(repo_id)
+            )
         commit = _upload(api, upload, repo_id, present, output)
     try:
         info = partial(api.dataset_info, repo_id, revision=commit, token=token)
@@ -71,8 +75,16 @@ def token_advice(repo_id: str) -> str:
     )
 
 
-def token_fault(identity: dict[str, Any], repo_id: str) -> str | None:
-    """Why the token that `whoami` describes could do more, or less, than read the repository."""
+def token_fault(token: str, repo_id: str) -> str | None:
+    """Why a token could do more, or less, than read the repository."""
+    if not token or not TOKEN.fullmatch(token):
+        return "is not a Hub token"
+    try:
+        identity = patiently(partial(HfApi().whoami, token), "", [token])
+    except Outage:
+        raise
+    except InputError:
+        return "was not accepted by the Hub"
     access = (identity.get("auth") or {}).get("accessToken") or {}
     if access.get("role") != "fineGrained":
         return "can write" if access.get("role") == "write" else "is not fine-grained"
@@ -127,21 +139,6 @@ def _private_dataset(api: HfApi, repo_id: str) -> list[str]:
             "was uploaded. Make it private in its settings, or name a new one."
         )
     return [file.rfilename for file in info.siblings or ()]
-
-
-def _check_token(api: HfApi, token: str, repo_id: str) -> None:
-    fault: str | None = "is not a Hub token"
-    if re.fullmatch(r"[\w.-]{1,1000}", token, re.ASCII):
-        try:
-            fault = token_fault(patiently(partial(api.whoami, token), "", [token]), repo_id)
-        except Outage:
-            raise
-        except InputError:
-            fault = "was not accepted by the Hub"
-    if fault:
-        raise InputError(
-            f"the token for the pointer {fault}, so nothing was uploaded. {token_advice(repo_id)}"
-        )
 
 
 def _upload(api: HfApi, upload: Upload, repo_id: str, present: list[str], output: Path) -> str:

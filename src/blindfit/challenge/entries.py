@@ -1,4 +1,4 @@
-"""Opening an entry by either route: predictions in its zip, or a pointer to a Hub dataset."""
+"""An entry, by either route: predictions in its zip, or a pointer to a Hub dataset."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -19,15 +19,36 @@ from blindfit.formats.archive import (
 )
 from blindfit.runtime.errors import InputError
 from blindfit.runtime.files import cache_folder, scratch_beside
-from blindfit.scoring.request import Request
-from blindfit.scoring.score import Score
 from blindfit.shots.configs import CONFIGS
 
+# A config's name becomes a file's.
+CONFIG_NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
+REPO_ID = re.compile(r"(?!.*(\.\.|--))\w[\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII)
+TOKEN = re.compile(r"[\w.-]{0,1000}", re.ASCII)
 _POINTER = {
-    "repo_id": (re.compile(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII), "OWNER/NAME"),
+    "repo_id": (REPO_ID, "OWNER/NAME"),
     "revision": (re.compile(r"[0-9a-f]{40}"), "the 40 digits of a commit"),
-    "token": (re.compile(r"[\w-]{0,200}", re.ASCII), "a read-only token for that repository"),
+    "token": (TOKEN, "a read-only token for that repository"),
 }
+
+
+def config_locations(options: Sequence[str]) -> dict[str, list[str]]:
+    """Where the shots of each `NAME=SHOTS` are. A bare `NAME` is the challenge's own, on the Hub.
+
+    A name that is repeated takes each location in turn.
+    """
+    locations: dict[str, list[str]] = {}
+    for option in options:
+        name, equals, location = option.partition("=")
+        if not CONFIG_NAME.fullmatch(name) or not (location if equals else name in CONFIGS):
+            raise InputError(
+                f"--config {option}: write NAME=SHOTS, or one of {', '.join(CONFIGS)}."
+            )
+        location = location or CONFIGS[name].location
+        if location in locations.setdefault(name, []):
+            raise InputError(f"--config {option} is given twice. Give it once.")
+        locations[name].append(location)
+    return locations
 
 
 @contextmanager
@@ -35,48 +56,27 @@ def open_entry(
     path: Path, configs: Collection[str], max_bytes: int = MAX_UPLOAD_BYTES
 ) -> Iterator[Upload]:
     """An upload. Where it is a pointer, those of `configs` that it points at are downloaded."""
-    with open_upload(path, max_bytes) as upload:
-        if not upload.is_pointer:
-            yield upload
-            return
+    with open_upload(path, max_bytes) as upload, follow(upload, configs, max_bytes) as entry:
+        yield entry
+
+
+@contextmanager
+def follow(
+    upload: Upload, configs: Collection[str], max_bytes: int = MAX_UPLOAD_BYTES
+) -> Iterator[Upload]:
+    """What a pointer points at, without its token. Any other upload is itself."""
+    if not upload.is_pointer:
+        yield upload
+        return
     with scratch_beside(cache_folder() / "pointer") as folder:
         _download(upload, configs, max_bytes, folder)
         with open_upload(folder) as fetched:
             stated = {key: value for key, value in upload.manifest.items() if key not in _POINTER}
             members = {
-                config: replace(member, name=f"{path}:{member.path.name}")
+                config: replace(member, name=f"{upload.name}:{member.path.name}")
                 for config, member in fetched.members.items()
             }
             yield Upload(upload.name, members, fetched.manifest | stated)
-
-
-def score_entry(
-    path: Path, options: Sequence[str], shots: Sequence[str], request: Request
-) -> dict[str, Score]:
-    """Score each `NAME=SHOTS` of an entry. Bare `shots` do for an entry of one config."""
-    if options and shots:
-        raise InputError(f"{shots[0]}: give either SHOTS or --config NAME=SHOTS, and not both.")
-    locations: dict[str, list[str]] = {}
-    for option in options:
-        name, _, location = option.partition("=")
-        if not name or not (location or name in CONFIGS):
-            raise InputError(f"--config {option}: write NAME=SHOTS.")
-        locations.setdefault(name, []).append(location or name)
-    if path.suffix.lower() in SUBMISSION_SUFFIXES:
-        if len(locations) > 1:
-            raise InputError(
-                f"{path}: it holds one config. Give one --config, or a zip of several."
-            )
-        return {name: request.score(path, where) for name, where in locations.items()}
-    with open_entry(path, locations.keys() or CONFIGS.keys()) as upload:
-        if not locations:
-            if len(upload.members) != 1 or not shots:
-                raise InputError(
-                    f"{path}: {contents(upload)}. Give the shots of each with --config NAME=SHOTS."
-                )
-            locations = {name: list(shots) for name in upload.members}
-        members = {name: member_of(upload, name) for name in locations}
-        return {name: request.score(members[name], where) for name, where in locations.items()}
 
 
 def member_of(upload: Upload, config: str) -> Member:
@@ -101,9 +101,7 @@ def _download(pointer: Upload, configs: Collection[str], max_bytes: int, folder:
 
     fields = {key: pointer.manifest.get(key) or "" for key in _POINTER}
     for key, (pattern, meaning) in _POINTER.items():
-        if not (isinstance(fields[key], str) and pattern.fullmatch(fields[key])) or any(
-            mark in fields["repo_id"] for mark in ("..", "--")
-        ):
+        if not (isinstance(fields[key], str) and pattern.fullmatch(fields[key])):
             raise InputError(f"{pointer.name}: in {MANIFEST}, {key} must be {meaning}.")
     repo, revision, token = fields.values()
     # With no token of its own, an entry must not borrow the host's login.
