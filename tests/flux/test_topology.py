@@ -74,6 +74,19 @@ def test_a_single_null_keeps_its_private_flux_out(nr, nz, z0, side, tilt):
     assert (side * (boundary.z - z0)).max() == pytest.approx(1, abs=0.02)
 
 
+def test_a_shelf_on_one_ray_does_not_swamp_q():
+    """A bump that just cancels the slope towards the X-point, as a conductor's field can."""
+    chamber, r, z = chamber_and_nodes()
+    psi = -(((r - 1.7) / 0.8) ** 2) - z**2 - 2 * z**3 / 3
+    bump = 0.022 * np.exp(-((r - 1.7) ** 2 + (z + 0.85) ** 2) / 0.07**2)
+    levels = np.linspace(0.8, 0.99, 400)
+    smooth, shelved = (
+        q_over_f(flux, chamber.lattice, topology_of(flux, chamber), levels, 128)
+        for flux in np.float32([psi, psi + bump])
+    )
+    assert shelved == pytest.approx(smooth, rel=0.35)
+
+
 @given(st.floats(-0.02, 0.02))
 def test_the_inner_x_point_of_a_double_null_bounds_it(bias):
     chamber, r, z = chamber_and_nodes()

@@ -11,6 +11,8 @@ from blindfit.runtime.compiled import fast_kernel
 
 # Rays are spread evenly round an ellipse of this elongation, which puts more near the X-points.
 _STRETCH = 1.6
+# A ray is on flat ground where its flux falls at under this share of its mean rate from the axis.
+_FLAT = 0.1
 
 
 class Surfaces(NamedTuple):
@@ -63,6 +65,12 @@ def trace_surfaces(
                 if outer - inner < 2e-3 * stride:
                     break
                 reach = reach + step if inner < reach + step < outer else 0.5 * (inner + outer)
+            if fall * reach < _FLAT * (axis.psi - level):
+                # On a shelf, dl/|∇ψ| has no bound, and one ray would outweigh all the rest.
+                # The grid resolves no slope much gentler than that over the last stride.
+                back = max(reach - stride, 0.0)
+                above = bicubic(psi, lattice, axis.r + back * to_r, axis.z + back * to_z)[0]
+                fall = max(fall, 0.5 * (above - level) / (reach - back))
             fall = max(fall, 1e-4 * depth / stride)
             found.r[k, ray], found.z[k, ray] = axis.r + reach * to_r, axis.z + reach * to_z
             found.gradient[k, ray] = np.sqrt(by_r * by_r + by_z * by_z)

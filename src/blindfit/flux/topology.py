@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from blindfit.flux.envelope import nodes_inside
 from blindfit.flux.spline import Lattice, bicubic, bilinear, lattice_of
 from blindfit.machine import Machine
 from blindfit.runtime.arrays import Bools, Floats, Ints
@@ -56,18 +57,14 @@ def chamber_of(machine: Machine) -> Chamber:
     # Keep clear of the grid's border, where the solver has no room for current.
     corners = np.clip(machine.wall.r, grid.r[1], grid.r[-2])
     corners = corners + 1j * np.clip(machine.wall.z, grid.z[1], grid.z[-2])
-    r, z = np.meshgrid(grid.r, grid.z)
-    inside = np.zeros(r.shape, bool)
+    inside = nodes_inside(np.column_stack([corners.real, corners.imag])[None], grid.r, grid.z)
     wall = []
     for start, end in zip(corners, np.roll(corners, -1), strict=True):
         side = end - start
-        if side.imag:
-            crossed = (start.imag > z) != (end.imag > z)
-            inside ^= crossed & (r < start.real + (z - start.imag) * side.real / side.imag)
         steps = int(np.ceil(2 * np.hypot(side.real / lattice.dr, side.imag / lattice.dz)))
         wall.append(np.linspace(start, end, steps, endpoint=False))
     points = np.concatenate(wall)
-    z_centre = float(z[inside].mean())
+    z_centre = float(grid.z[inside.nonzero()[0]].mean())
     row = np.abs(grid.z - z_centre).argmin()
     r_centre = float(grid.r[inside[row]].mean())
     turn = np.angle((np.roll(points, -1) - points) * (points - np.roll(points, 1)).conj())

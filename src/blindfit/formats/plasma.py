@@ -3,9 +3,9 @@
 from functools import cached_property
 
 import numpy as np
-from matplotlib.path import Path as Polygon
 from scipy.interpolate import RectBivariateSpline
 
+from blindfit.flux.envelope import nodes_inside
 from blindfit.runtime.arrays import MU0, Floats
 
 # p′ and FF′ are recovered as broken lines through these values of the normalised flux.
@@ -22,10 +22,8 @@ class Plasma:
         self.r, self.z, self.psi, self.boundary = r, z, psi, boundary
         self.depth = axis - edge
         self._cell = (r[1] - r[0]) * (z[1] - z[0])
-        nodes = np.stack(np.meshgrid(r, z), axis=-1)
-        self._inside = (psi - edge) / self.depth > 0
-        self._inside[self._inside] = Polygon(boundary).contains_points(nodes[self._inside])
-        self._radius = nodes[self._inside, 0]
+        self._inside = ((psi - edge) / self.depth > 0) & nodes_inside(boundary[None], r, z)
+        self._radius = r[self._inside.nonzero()[1]]
         self._psi_n = np.clip((axis - psi[self._inside]) / self.depth, 0, 1)
 
     @cached_property

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from blindfit.equilibria import Equilibria, Status
 from blindfit.flux.geometry import describe, safety_factor
@@ -67,8 +66,6 @@ def slice_shot(name: str, equilibria: Equilibria, cocos: int) -> SlicedShot:
     psi_n = np.linspace(0, 1, machine.grid.nr)
     geometry = describe(machine, equilibria.psi)
     q_over_f = safety_factor(machine, equilibria.psi, np.ones(1), psi_n)
-    # A ray that grazes one surface gives a spike. A running median leaves monotonic q as it is.
-    q_over_f[:, 1:-1] = np.median(sliding_window_view(q_over_f, 3, axis=1), axis=2)
 
     slices = []
     for frame, stored in enumerate(equilibria.psi):
