@@ -62,3 +62,9 @@ def test_a_printed_machine_passes_the_check(cli, tmp_path):
     (tmp_path / "mine.toml").write_text(cli("machine", "show", "mast").stdout)
     assert "P4U" in cli("machine", "check", tmp_path / "mine.toml").stdout
     assert "diii-d, mast" in cli("machine", "check", "jet", code=2).stderr
+
+
+def test_the_check_counts_reversed_turns_apart(cli, tmp_path):
+    pair = "turns = 8 }, { r = 1.5, z = -0.5, width = 0.1, height = 0.1, turns = -8 }]"
+    load(tmp_path, SHORTEST.replace(" }]", f", {pair}"))
+    assert "PF1 (8 and -8 turns" in cli("machine", "check", tmp_path / "mine.toml").stdout

@@ -19,9 +19,9 @@ def check(
 
     described = load_machine(machine)
     grid, wall, field = described.grid, described.wall, described.toroidal_field
-    centre = (min(wall.r) + max(wall.r)) / 2
+    centre = wall.r_middle
     circuits = (
-        f"{circuit.name} ({sum(c.turns for c in circuit.conductors):g} turns, "
+        f"{circuit.name} ({_turns([c.turns for c in circuit.conductors])} turns, "
         + (f"{circuit.max_current / 1e3:g} kA)" if circuit.measured else "unmeasured)")
         for circuit in described.circuits
     )
@@ -39,6 +39,12 @@ def check(
     }
     typer.echo(f"{described.name} is a valid machine.")
     typer.echo("\n".join(f"  {key:<10}{value}" for key, value in facts.items()))
+
+
+def _turns(turns: list[float]) -> str:
+    """Each direction apart, since a pair in anti-series adds up to none."""
+    totals = sum(n for n in turns if n > 0), sum(n for n in turns if n < 0)
+    return " and ".join(f"{total:g}" for total in totals if total) or "0"
 
 
 @app.command()

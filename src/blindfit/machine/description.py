@@ -9,7 +9,7 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from blindfit.machine.entry import Entry, Length, Name, Radius, Size
 from blindfit.machine.scenario import Scenario
-from blindfit.runtime.arrays import MU0, Floats
+from blindfit.runtime.arrays import MU0, Bools, Floats
 
 FORMAT = 1
 MAX_GRID_POINTS = 513
@@ -43,6 +43,9 @@ class Grid(Entry):
     def z(self) -> Floats:
         return np.linspace(self.z_min, self.z_max, self.nz)
 
+    def covers(self, r: Floats, z: Floats) -> Bools:
+        return (self.r_min <= r) & (r <= self.r_max) & (self.z_min <= z) & (z <= self.z_max)
+
 
 class Conductor(Entry):
     """A ring of rectangular or sheared cross-section, with uniform current density.
@@ -64,6 +67,12 @@ class Conductor(Entry):
         if self.width >= 2 * self.r:
             raise ValueError(f"a width of {self.width:g} m about r = {self.r:g} m reaches R = 0")
         return self
+
+    def place(self, across: Floats, up: Floats) -> tuple[Floats, Floats]:
+        """R and Z of points of the cross-section, given from −½ to ½ of its width and height."""
+        dr, dz = self.width * across, self.height * up
+        r_shear = 1 / np.tan(np.radians(self.angle2)) if self.angle2 else 0.0
+        return self.r + dr + r_shear * dz, self.z + dz + np.tan(np.radians(self.angle1)) * dr
 
 
 class Circuit(Entry):
@@ -141,6 +150,11 @@ class Wall(Points):
         if abs((start.conj() * edge).imag.sum()) < 1e-9:
             raise ValueError("it encloses no area; give at least three points around the plasma")
         return self
+
+    @property
+    def r_middle(self) -> float:
+        """Halfway between the least and greatest R: where the toroidal field is quoted."""
+        return (min(self.r) + max(self.r)) / 2
 
     def surrounding_grid(self) -> Grid:
         """A grid that clears the wall by a twentieth of its size."""

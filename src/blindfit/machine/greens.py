@@ -36,18 +36,9 @@ def filaments(conductor: Conductor, size: float) -> tuple[Floats, Floats, float]
     Returns their R and Z, and a piece's geometric mean distance from itself.
     """
     across, up = (max(1, int(np.ceil(side / size))) for side in (conductor.width, conductor.height))
-    dr, dz = np.meshgrid(
-        conductor.width * ((np.arange(across) + 0.5) / across - 0.5),
-        conductor.height * ((np.arange(up) + 0.5) / up - 0.5),
-    )
-    r_shear = 1 / np.tan(np.radians(conductor.angle2)) if conductor.angle2 else 0.0
-    z_shear = np.tan(np.radians(conductor.angle1))
+    r, z = conductor.place(*np.meshgrid(*((np.arange(n) + 0.5) / n - 0.5 for n in (across, up))))
     core = max(0.2235 * (conductor.width / across + conductor.height / up), 0.01 * size)
-    return (
-        (conductor.r + dr + r_shear * dz).ravel(),
-        (conductor.z + dz + z_shear * dr).ravel(),
-        core,
-    )
+    return r.ravel(), z.ravel(), core
 
 
 def conductor_flux(conductors: Sequence[Conductor], r: Floats, z: Floats, size: float) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from blindfit.equilibria import Equilibria
 from blindfit.flux.distance import hausdorff
-from blindfit.flux.spline import lattice_of
+from blindfit.flux.spline import lattice_of, sample_maps
 from blindfit.flux.topology import chamber_of
 from blindfit.runtime.arrays import Bools, Floats
 from blindfit.shots.align import sample_arrays
@@ -172,14 +172,10 @@ def _headroom(values: Floats) -> Limits:
 
 def _flux_at(layer: Equilibria, r: Floats, z: Floats) -> Floats:
     """Normalised flux [frame, point], bilinearly. It is NaN off the grid."""
-    lattice, (nz, nr) = lattice_of(layer.machine.grid), layer.psi.shape[1:]
-    x, y = (r - lattice.r0) / lattice.dr, (z - lattice.z0) / lattice.dz
-    on_grid = (x >= 0) & (x <= nr - 1) & (y >= 0) & (y <= nz - 1)
-    i, j = np.clip(x.astype(int), 0, nr - 2), np.clip(y.astype(int), 0, nz - 2)
-    corners = [(column, row) for column in (i, i + 1) for row in (j, j + 1)]
-    psi = sum(layer.psi[:, v, u] * (1 - abs(x - u)) * (1 - abs(y - v)) for u, v in corners)
+    grid = layer.machine.grid
+    psi = sample_maps(np.ascontiguousarray(layer.psi, np.float32), lattice_of(grid), r, z).T
     axis, edge = layer.details["psi_axis"][:, None], layer.details["psi_boundary"][:, None]
-    return np.where(on_grid, (psi - axis) / (edge - axis), np.nan)
+    return np.where(grid.covers(r, z), (psi - axis) / (edge - axis), np.nan)
 
 
 def flux_difference(scene: Scene) -> Floats:

@@ -20,12 +20,10 @@ def wall_outline(machine: Machine) -> Floats:
 
 
 def conductor_outlines(conductors: Sequence[Conductor]) -> Floats:
-    """[conductor, corner, (R, Z)], sheared as `Conductor` describes."""
-    rows = [(c.r, c.z, c.width, c.height, c.angle1, c.angle2 or 90.0) for c in conductors]
-    r, z, width, height, angle1, angle2 = np.reshape(rows, (-1, 6)).T[..., None]
-    dr, dz = width * [-0.5, 0.5, 0.5, -0.5], height * [-0.5, -0.5, 0.5, 0.5]
-    r_shift, z_shift = dz / np.tan(np.radians(angle2)), dr * np.tan(np.radians(angle1))
-    return np.stack([r + dr + r_shift, z + dz + z_shift], axis=-1)
+    """[conductor, corner, (R, Z)]."""
+    across, up = np.array([[-0.5, 0.5, 0.5, -0.5], [-0.5, -0.5, 0.5, 0.5]])
+    corners = [conductor.place(across, up) for conductor in conductors]
+    return np.reshape(corners, (-1, 2, 4)).transpose(0, 2, 1)
 
 
 def machine_extent(machine: Machine) -> tuple[float, float, float, float]:
