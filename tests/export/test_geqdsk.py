@@ -1,10 +1,11 @@
 import shutil
+import zipfile
 
 import numpy as np
 import pytest
 from freeqdsk import geqdsk
 
-from blindfit import InputError, load_machine
+from blindfit import InputError, load_machine, simulate_shot, write_shot
 from blindfit.formats.export import export
 from blindfit.formats.geqdsk import find_geqdsk, read_truth
 from blindfit.formats.submission import write_submission
@@ -138,3 +139,33 @@ def test_a_g_file_gives_the_labels_of_its_shot(data, name):
     assert truth.beta_n == pytest.approx(labels.beta_n[frame], rel=0.01)
     with pytest.raises(InputError, match="does not fit in the grid of mast"):
         read_truth([data / "geqdsk" / name], load_machine("mast"))
+
+
+def test_the_files_of_a_long_shot_sort_by_time(tmp_path, solovev):
+    files = exported(solovev.write(tmp_path / "result.nc", times=(20.0, 100.0)))
+    assert read_truth(files, solovev.machine).time == pytest.approx([20, 100])
+
+
+def test_an_empty_folder_is_filled_and_not_replaced(tmp_path, solovev):
+    (folder := tmp_path / "g").mkdir()
+    before = folder.stat()
+    assert [file.name for file in exported(solovev.write(tmp_path / "result.nc"))] == ["g7.00100"]
+    assert folder.stat().st_ino == before.st_ino
+
+
+def test_an_upload_is_not_taken_for_a_submission(tmp_path):
+    with zipfile.ZipFile(tmp_path / "upload.zip", "w") as upload:
+        upload.writestr("manifest.json", "{}")
+    with pytest.raises(InputError, match="unpacked first"):
+        exported(tmp_path / "upload.zip")
+
+
+def test_a_shells_list_of_shots_may_follow_the_option(cli, tmp_path):
+    files = [tmp_path / f"shot_{index}.parquet" for index in range(2)]
+    with write_submission(tmp_path / "maps.npz") as writer:
+        for index, file in enumerate(files):
+            write_shot(shot := simulate_shot("diii-d", index=index, frames=1), file)
+            writer.add(shot.truth.psi, shot.truth.q95, shot.truth.beta_n)
+    command = ["export", "maps.npz", "--shots", *files, "--to", "geqdsk", "-o", "g", "--jobs", 1]
+    assert "flagged" not in cli(*command, cwd=tmp_path).stderr
+    assert sorted(file.stem for file in (tmp_path / "g").iterdir()) == ["g0", "g1"]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from blindfit.formats.export import export
+from blindfit.runtime.arrays import MU0
 
 imas = pytest.importorskip("imas")
 
@@ -23,6 +24,13 @@ def test_the_ids_is_valid_and_in_cocos_17(tmp_path, solovev, ip_sign, bt_sign):
     profiles = frame.profiles_1d
     slope = np.gradient(profiles.pressure.value, profiles.psi.value)
     assert profiles.dpressure_dpsi.value == pytest.approx(slope, rel=0.01)
+    # The Data Dictionary's definition, with the field at r0. Solov'ev's pressure is linear in ψ.
+    r, edge = solovev.machine.grid.r, frame.boundary.psi / (2 * np.pi * ip_sign)
+    height = solovev.psi - edge
+    pressure = np.average(solovev.p_prime * height, weights=r * (height > 0))
+    field, minor = abs(ids.vacuum_toroidal_field.b0[1]), frame.boundary.minor_radius
+    expected = 100 * (2 * MU0 * pressure / field**2) * minor * field / (solovev.ip / 1e6)
+    assert frame.global_quantities.beta_tor_norm.value == pytest.approx(expected, rel=0.01)
 
 
 def test_a_folder_gets_a_file_for_each_shot(tmp_path, solovev):

@@ -28,18 +28,24 @@ def export(
             "--output", "-o", metavar="PATH", help="A new folder or, for IMAS, a new .nc file."
         ),
     ],
+    more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="SHOTS")] = None,
     cocos: Annotated[
         int | None, typer.Option(help="The G-EQDSK files' convention. [default: 1]")
     ] = None,
     shots: Annotated[
         list[str] | None,
-        typer.Option("--shots", metavar="SHOTS", help="The shots of a .npz, in order. Repeatable."),
+        typer.Option("--shots", metavar="SHOTS...", help="The shots of a .npz, in order."),
     ] = None,
     machine: MachineOption = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Write results as G-EQDSK files or an IMAS equilibrium."""
+    if more and not shots:
+        raise typer.BadParameter(f"{more[0]} is one too many. The shots of a .npz follow --shots.")
+    if more and shots and len(shots) > 1:
+        raise typer.BadParameter("the shots' order is unclear. List them all after one --shots.")
+
     from blindfit.runtime.parallel import Workers
 
     workers = Workers(jobs, scheduler)
@@ -53,7 +59,7 @@ def export(
         to.value,
         output,
         cocos=cocos,
-        shots=find_shots(shots or ()),
+        shots=find_shots([*(shots or ()), *(more or ())]),
         machine=None if machine is None else load_machine(machine),
         workers=workers,
     )

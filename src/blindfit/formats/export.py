@@ -17,7 +17,7 @@ from blindfit.formats.predictions import Prediction, open_prediction
 from blindfit.formats.slices import SlicedShot, slice_shot
 from blindfit.machine import Machine
 from blindfit.runtime.errors import InputError
-from blindfit.runtime.files import atomic_path
+from blindfit.runtime.files import atomic_path, scratch_beside
 from blindfit.runtime.parallel import Workers, map_shots
 from blindfit.shots.align import align
 from blindfit.shots.cleaning import blaming
@@ -70,13 +70,18 @@ def export(
             report.frames += len(outcome.value.slices)
             report.flagged += sum(bool(frame.status) for frame in outcome.value.slices)
         if not report.frames:
-            raise InputError("\nerror: ".join(report.failures) or f"{prediction}: it has no shots.")
+            raise InputError("\nerror: ".join(report.failures))
     return report
 
 
 def _jobs(path: Path, shots: Sequence[ShotSource]) -> list[_Job]:
     with open_prediction(path) as prediction:
         names, count = prediction.names, len(prediction)
+    if not count:
+        raise InputError(
+            f"{path}: it holds no shot's maps. Give a .nc or .npz that `reconstruct` wrote; an "
+            "upload zip must be unpacked first."
+        )
     if names is None and not shots:
         raise InputError(
             f"{path}: a submission holds no times, machine or field. Name the shots that it was "
@@ -143,6 +148,19 @@ def _open_output(to: str, output: Path) -> Iterator[Put]:
         with imas.write_imas(output) as put:
             yield put
     else:
-        with atomic_path(output.resolve()) as draft:
-            draft.mkdir()
+        with _new_files_in(output) as draft:
             yield put_imas_file if to == "imas" else put_g_files
+
+
+@contextmanager
+def _new_files_in(folder: Path) -> Iterator[Path]:
+    """A draft of a folder. One that exists is filled, as it may be a mount or a shell's place."""
+    if folder.is_dir():
+        with scratch_beside(folder / "export") as draft:
+            yield draft
+            for file in list(draft.iterdir()):
+                file.replace(folder / file.name)
+    else:
+        with atomic_path(folder.resolve()) as draft:
+            draft.mkdir()
+            yield draft

@@ -31,7 +31,9 @@ _START = re.compile(rb"[^\n]*\d\s+\d+\s+\d+\s*\n(\s*[-+]?\d*\.\d+[eEdD][-+]?\d+)
 def file_names(shot: SlicedShot) -> list[str]:
     """EFIT's `gSHOT.MILLISECONDS`, with `_MICROSECONDS` where the frames need them."""
     micro = [round(frame.time * 1e6) for frame in shot.slices]
-    names = [f"g{shot.name}.{'-' * (us < 0)}{abs(us) // 1000:05d}" for us in micro]
+    # One width for all keeps the names of a shot of over 100 s in order.
+    width = max(5, len(str(max(map(abs, micro), default=0) // 1000)))
+    names = [f"g{shot.name}.{'-' * (us < 0)}{abs(us) // 1000:0{width}d}" for us in micro]
     if any(us % 1000 for us in micro):
         names = [f"{name}_{abs(us) % 1000:03d}" for name, us in zip(names, micro, strict=True)]
     if len(set(names)) < len(names):
@@ -48,7 +50,7 @@ def format_geqdsk(shot: SlicedShot, frame: Slice) -> str:
     flags = f" status={frame.status}" if frame.status else ""
     number = f" #{shot.name}" if shot.name.isdigit() and len(shot.name) < 8 else ""
     comment = f"blindfit COCOS={shot.cocos}{flags}{number} {frame.time * 1e3:.7g}ms"
-    r_centre, z_centre = (min(wall.r) + max(wall.r)) / 2, (grid.z_min + grid.z_max) / 2
+    r_centre, z_centre = wall.r_middle, (grid.z_min + grid.z_max) / 2
     r_axis, z_axis = r_centre, z_centre
     if len(frame.boundary):
         r_axis, z_axis = float(frame.shape["r_axis"]), float(frame.shape["z_axis"])

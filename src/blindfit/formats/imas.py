@@ -46,13 +46,13 @@ def to_ids(shot: SlicedShot) -> Any:
     flags = [-s.status if s.status & Status.NO_PLASMA else s.status for s in shot.slices]
     ids.code.output_flag = np.array(flags, np.int32)
     ids.time = np.array([frame.time for frame in shot.slices])
-    ids.vacuum_toroidal_field.r0 = r0 = (min(wall.r) + max(wall.r)) / 2
+    ids.vacuum_toroidal_field.r0 = r0 = wall.r_middle
     ids.vacuum_toroidal_field.b0 = np.array([frame.f[-1] / r0 for frame in shot.slices])
     ids.time_slice.resize(len(shot.slices))
     for node, frame in zip(ids.time_slice, shot.slices, strict=True):
         _fill_map(node, frame, shot.machine)
         if len(frame.boundary):
-            _fill_plasma(node, frame)
+            _fill_plasma(node, frame, r0)
     return ids
 
 
@@ -66,15 +66,16 @@ def _fill_map(node: Any, frame: Slice, machine: Machine) -> None:
     plane.psi = frame.psi.T
 
 
-def _fill_plasma(node: Any, frame: Slice) -> None:
+def _fill_plasma(node: Any, frame: Slice, r0: float) -> None:
     shape, psi_n = frame.shape, np.linspace(0, 1, len(frame.q))
     r, z = frame.boundary.T
+    major = (r.max() + r.min()) / 2
     values = {
         "boundary/type": int(shape["diverted"]),
         "boundary/psi": frame.psi_boundary,
         "boundary/outline/r": r,
         "boundary/outline/z": z,
-        "boundary/geometric_axis/r": (r.max() + r.min()) / 2,
+        "boundary/geometric_axis/r": major,
         "boundary/geometric_axis/z": (z.max() + z.min()) / 2,
         "boundary/minor_radius": np.ptp(r) / 2,
         "boundary/elongation": shape["kappa"],
@@ -86,7 +87,8 @@ def _fill_plasma(node: Any, frame: Slice) -> None:
         "global_quantities/magnetic_axis/z": shape["z_axis"],
         "global_quantities/magnetic_axis/b_field_phi": frame.f[0] / shape["r_axis"],
         "global_quantities/volume": shape["volume"],
-        "global_quantities/beta_tor_norm": frame.beta_n,
+        # βN goes as 1/B, and IMAS takes B at r0 where we take it at the plasma's centre.
+        "global_quantities/beta_tor_norm": frame.beta_n * r0 / major,
         "global_quantities/q_axis": frame.q[0],
         "global_quantities/q_95": np.interp(0.95, psi_n, frame.q),
         "profiles_1d/psi": frame.psi_axis + psi_n * (frame.psi_boundary - frame.psi_axis),
