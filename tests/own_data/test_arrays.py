@@ -64,3 +64,9 @@ def test_xarray_dataset(machine, placed):
         | ({"R": ("channel", THOMSON.r * 100, {"units": "cm"})} if placed else {}),
     )
     assert_as_given(read_shot(dataset, machine))
+    if placed:
+        with_errors = dataset.assign(R_error=("channel", [0.7] * 3), Z=0.25)
+        (system,) = read_shot(with_errors, machine).thomson
+        assert (system.r, system.z) == (pytest.approx(THOMSON.r), pytest.approx([0.25] * 3))
+        with pytest.raises(InputError, match="could each be"):
+            read_shot(with_errors.rename(R="R_core"), machine)

@@ -55,6 +55,7 @@ SAME_SIGNALS = {
     "row of units": "time,Ip,TF,CS,PF1\n[s],[kA],[kA],[A],[kA]\n" + ROWS,
     "newest first": HEADER + "".join(reversed(ROWS.splitlines(keepends=True))),
     "gaps": SIGNALS + "0.12,#N/A,,NaN,-\n",
+    "a row of means": SIGNALS + ROWS * 3 + ",300.5,-60,500,-3.25\n",
     "other columns": "note," + SIGNALS.replace("\n0", '\n"a, b",0'),
     "own clocks and other units": "time [s],Ip [MA],time [ms],RBt [T m],CS [kA-turn],PF1 [A]\n"
     "0.1,0.2005,0,-1.2,500,-1250\n0.3,0.4005,400,-1.2,-300,-5250\n",
@@ -78,6 +79,8 @@ SAME_THOMSON = {
     .replace("0.95,0,", "1,")
     .replace("1.1,0,", "2,"),
     "no Z": THOMSON.replace("Z [m],", "").replace(",0,", ","),
+    "suffixes": THOMSON.replace(THOMSON.split("\n")[0], "t_ms,R_m,Z_m,Te_eV,ne_1e19m3"),
+    "minor radius too": "r [m]," + THOMSON.replace("\n1", "\n0.7,1").replace("\n2", "\n0.7,2"),
     "superscripts": THOMSON.replace("1e19 m^-3", "10¹⁹ m⁻³"),
 }
 
@@ -126,6 +129,8 @@ def test_a_folder_of_several_shots_pairs_each_with_its_thomson_file(tmp_path, ma
         (SIGNALS.replace("-3.25", "broken"), "line 3: 'broken'"),
         (SIGNALS + ROWS.replace(".5", ".7"), "different values at the same times"),
         (SIGNALS.replace("time [s]", "time [ms]"), "no Thomson pulses during"),
+        (SIGNALS.replace("0.2,", ","), 'line 3: it has data and no "time"'),
+        (SIGNALS.replace("TF [kA]", "Bt [T]"), "T m for R·Bφ"),
         (ROWS, "no line names a time column"),
         (HEADER, "no numbers"),
     ],
@@ -134,6 +139,19 @@ def test_doubtful_tables_are_refused_by_name(tmp_path, machine, signals, message
     with pytest.raises(InputError, match=message) as refusal:
         read(tmp_path, machine, signals=signals)
     assert str(tmp_path) in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("thomson", "message"),
+    [
+        (THOMSON.replace("150,0.95", ",0.95"), 'line 3: it has data and no "time"'),
+        (THOMSON.replace("250,0.8,", "250,,"), 'line 5: it has data and no "R"'),
+        (THOMSON.replace("R [m]", "R [cm]"), "lies outside small, at R = 0.008 to 0.011 m"),
+    ],
+)
+def test_thomson_data_is_never_dropped_in_silence(tmp_path, machine, thomson, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, machine, thomson=thomson)
 
 
 def test_chosen_times_and_unmeasured_coils(tmp_path, machine):

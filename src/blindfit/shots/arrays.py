@@ -102,12 +102,8 @@ def _add_profile(
 ) -> None:
     variable = variable.transpose(_time_dimension(variable), ...)
     along = variable.dims[1]
-    placed = {
-        axis: _in_si(dataset[key], "length")
-        for key, other in dataset.variables.items()
-        for axis in "rz"
-        if other.dims == (along,) and axis in str(key).lower().split("_")
-    }
+    names = {axis: _position(dataset, along, axis) for axis in "rz"}
+    placed = {axis: _in_si(dataset[name], "length") for axis, name in names.items() if name}
     if placed:
         r, z = (placed[x] if x in placed else recording.shared_coordinate(system, x) for x in "rz")
     elif along in variable.coords and variable[along].dtype.kind in "iu":
@@ -117,6 +113,21 @@ def _add_profile(
     readings = Readings(_clock(variable)[:, None], r, z, _floats(variable))
     unit = str(variable.attrs.get("units", _SI[kind]))
     recording.add_thomson(system, kind, str(variable.name), unit, readings)
+
+
+def _position(dataset: xarray.Dataset, along: Any, axis: str) -> str | None:
+    """The name of the channels' R or Z: exactly that, or else the only one like `r_core`."""
+    dims = {str(key): variable.dims for key, variable in dataset.variables.items()}
+    for name in (axis.upper(), axis):
+        if dims.get(name) == (along,) or (name == "Z" and dims.get(name) == ()):
+            return name
+    like = [name for name in dims if dims[name] == (along,) and axis in name.lower().split("_")]
+    if len(like) > 1:
+        raise InputError(
+            f"{' and '.join(like)} could each be the Thomson channels' {axis.upper()}. Name that "
+            f"one {axis.upper()}, or drop the others."
+        )
+    return like[0] if like else None
 
 
 def _time_dimension(variable: xarray.DataArray) -> Any:

@@ -136,6 +136,16 @@ class Table:
             )
         return values
 
+    def require_beside(self, column: int, values: Floats) -> None:
+        """Refuse many values with no time or place, as merged cells leave. A few are only gaps."""
+        given = np.abs(values) > 0
+        orphans = np.flatnonzero(given & np.isnan(self.numbers(column)))
+        if len(orphans) > 0.1 * np.count_nonzero(given):
+            raise InputError(
+                f"line {self._line_numbers[orphans[0]]}: it has data and no "
+                f'"{self.headings[column].name}". Fill that column in on every line.'
+            )
+
     def _check_widths(self, rows: list[str]) -> None:
         """A cell too many or too few would put numbers under the wrong names."""
         separator, width = self._separator, len(self.headings)

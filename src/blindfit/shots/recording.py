@@ -113,10 +113,13 @@ class Recording:
 
     def shot(self, name: str, times: Floats | None) -> Shot:
         signals = {role: signal for role, (_, signal) in self._currents.items()}
-        for role, what in (("Ip", "plasma current"), ("TF", "toroidal field coil's current")):
+        for role, what, units in (
+            ("Ip", "plasma current", "A, kA or MA"),
+            ("TF", "toroidal field", "A or kA in its coil's feed, or T m for R·Bφ"),
+        ):
             if role not in signals:
                 raise InputError(
-                    f'it has no {what}. Add one named "{role}", with its unit. If the shot is in '
+                    f'it has no {what}. Add one named "{role}", in {units}. If the shot is in '
                     "several tables, name their folder."
                 )
         circuits = self.machine.circuits
@@ -127,6 +130,8 @@ class Recording:
             )
         coils = {circuit.name: signals[circuit] for circuit in circuits if circuit in signals}
         thomson = tuple(_tabulate(system, kinds) for system, kinds in self._thomson.items())
+        for system in thomson:
+            _refuse_misplaced(system, self.machine)
         frames = default_frames(signals["Ip"], thomson) if times is None else times
         return Shot(name, self.machine, frames, signals["Ip"], signals["TF"], coils, thomson)
 
@@ -171,7 +176,8 @@ def default_frames(ip: Signal, thomson: tuple[Thomson, ...]) -> Floats:
     if not len(frames):
         raise InputError(
             "it has no frame times, and no Thomson pulses during the plasma current to take them "
-            "from. Check the Thomson data and the units of its clock, or give --times."
+            "from. Check the Thomson data and the units of its clock, or give --times. If the "
+            "shot is in several tables, name their folder."
         )
     return frames
 
@@ -196,6 +202,17 @@ def _refuse_repeats(name: str, repeated: Floats, values: Floats) -> None:
         raise InputError(
             f"{name} has different values at the same times. Give one shot at a time, and write "
             "its times with enough digits to tell them apart."
+        )
+
+
+def _refuse_misplaced(system: Thomson, machine: Machine) -> None:
+    """Positions in the wrong unit, or from the wrong origin, would tell the fit nothing true."""
+    r, z = system.r, system.z
+    if len(r) and not machine.grid.covers(r, z).any():
+        raise InputError(
+            f"Thomson system {system.name} lies outside {machine.name}, at R = {r.min():g} to "
+            f"{r.max():g} m and Z = {z.min():g} to {z.max():g} m. Check the units of its "
+            "positions, and that R is the major radius."
         )
 
 

@@ -147,8 +147,8 @@ class _Columns:
         time, values = self._clock(column), self.table.numbers(column)
         named = self._find("system")
         systems = np.full(len(time), system) if named is None else self.table.texts(named)
-        axes = {axis: self._find(*names) for axis, names in _POSITION.items()}
-        placed = {axis: self._in_si(at, "length") for axis, at in axes.items() if at is not None}
+        axes = {axis: at for axis in _POSITION if (at := self._position(axis)) is not None}
+        placed = {axis: self._in_si(at, "length") for axis, at in axes.items()}
         channel = self._find("channel", "ch", "chord")
         for name in dict.fromkeys(systems):
             rows = (systems == name) & np.isfinite(values)
@@ -156,6 +156,8 @@ class _Columns:
                 r, z = self.recording.positions(name, self.table.numbers(channel)[systems == name])
                 r, z = (x[rows[systems == name]] for x in (r, z))
             elif placed:
+                for at in axes.values():
+                    self.table.require_beside(at, values)
                 shared = self.recording.shared_coordinate
                 r, z = (placed[x][rows] if x in placed else shared(name, x) for x in "rz")
             else:
@@ -169,11 +171,20 @@ class _Columns:
     def _find(self, *names: str) -> int | None:
         return next((at for at, h in enumerate(self.headings) if plain(h.name) in names), None)
 
+    def _position(self, axis: str) -> int | None:
+        """The column of R or Z. Beside an R, r is the minor radius."""
+        names = [heading.name for heading in self.headings]
+        return names.index(axis.upper()) if axis.upper() in names else self._find(*_POSITION[axis])
+
     def _clock(self, column: int) -> Floats:
         """A column's times: the nearest time column to its left, or else the first."""
         clocks = [at for at, heading in enumerate(self.headings) if heading.is_time]
         clocks = [at for at in clocks if self.headings[at].unit] or clocks
-        return self._in_si(max((at for at in clocks if at < column), default=clocks[0]), "time")
+        clock = max((at for at in clocks if at < column), default=clocks[0])
+        time = self._in_si(clock, "time")
+        if np.isnan(time).any():
+            self.table.require_beside(clock, self.table.numbers(column))
+        return time
 
     def _in_si(self, column: int, quantity: Quantity) -> Floats:
         heading: Heading = self.headings[column]

@@ -21,8 +21,8 @@ _UNITS: dict[Quantity, dict[str, float]] = {
     },
     "r_bt": {"tm": 1.0, "t-m": 1.0},
     "temperature": {"ev": 1.0, "kev": 1e3},
-    "density": dict.fromkeys(("m-3", "/m3", "1/m3"), 1.0)
-    | dict.fromkeys(("cm-3", "/cm3", "1/cm3", "/cc"), 1e6),
+    "density": dict.fromkeys(("m-3", "m3", "/m3", "1/m3"), 1.0)
+    | dict.fromkeys(("cm-3", "cm3", "/cm3", "1/cm3", "/cc"), 1e6),
 }
 EXAMPLES: dict[Quantity, str] = {
     "time": "s, ms or us",
