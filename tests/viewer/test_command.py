@@ -56,6 +56,7 @@ def test_a_still_is_written_of_the_chosen_shot(cli, fold, tmp_path):
     ("options", "message"),
     [
         (["-o", "shots/a.parquet"], "ending in .html"),
+        (["-o", "still.png", "--time", "300"], "Give the time in seconds"),
         (["-o", "page.html", "--shot", "z"], "no shots have that"),
         (["-o", "page.html", "--prediction", "absent.npz"], "absent.npz"),
     ],

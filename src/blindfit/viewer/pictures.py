@@ -88,7 +88,7 @@ def draw_scene(
 ) -> Figure:
     frames = [scene.typical_frame()]
     if time is not None and np.size(time):
-        frames = [int(np.abs(scene.time - wanted).argmin()) for wanted in np.ravel(time)]
+        frames = [scene.frame_at(wanted) for wanted in np.ravel(time)]
     sheet = Sheet(scene, len(frames), title, figure or Picture(dpi=130))
     list(sheet.draw(frames))
     return sheet.figure

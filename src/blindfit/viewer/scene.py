@@ -56,6 +56,16 @@ class Scene:
         names = (str(flag.name).lower().replace("_", " ") for flag in Status if status & flag)
         return [name.replace("thomson", "Thomson") for name in names]
 
+    def frame_at(self, time: float) -> int:
+        """The nearest frame. A time far outside the shot is most likely in milliseconds."""
+        first, last = self.time.min(), self.time.max()
+        if not abs(time) <= 10 * max(abs(first), abs(last)):
+            raise InputError(
+                f"there is no frame near {time:g} s: they run from {first:g} to {last:g} s. Give "
+                "the time in seconds."
+            )
+        return int(np.abs(self.time - time).argmin())
+
     def typical_frame(self) -> int:
         """The middle of the flat top, among the frames that are not flagged if there are any."""
         if self.inputs is None:
