@@ -339,3 +339,9 @@ def test_a_shot_prints_safely():
     assert "4, from 0.2 to 0.26 s" in repr(shot)
     assert "&lt;script&gt;" in shot._repr_html_()
     assert "<script>" not in shot._repr_html_()
+
+
+def test_the_wrong_machine_is_named_as_the_cause(tmp_path):
+    write_shot(make_shot("diii-d"), tmp_path / "shot.parquet")
+    with pytest.raises(InputError, match="it is from DIII-D"):
+        read_shot(tmp_path / "shot.parquet", "mast")

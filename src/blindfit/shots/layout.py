@@ -117,7 +117,15 @@ def machine_of(row: Row, given: Machine | None) -> Machine:
     # A known machine's file with another grid is a request for that grid.
     if own and own.grid != machine.grid and own.source == machine.source:
         return machine
-    return _on_stored_grid(row, machine)
+    try:
+        return _on_stored_grid(row, machine)
+    except InputError:
+        if own is None or own.source == machine.source:
+            raise
+        raise InputError(
+            f"it is from {own.source}, and its grid does not suit {machine.name}. Leave out "
+            "--machine, or give this shot's own."
+        ) from None
 
 
 def _plain(name: str) -> str:
