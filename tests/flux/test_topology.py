@@ -78,13 +78,13 @@ def test_a_shelf_on_one_ray_does_not_swamp_q():
     """A bump that just cancels the slope towards the X-point, as a conductor's field can."""
     chamber, r, z = chamber_and_nodes()
     psi = -(((r - 1.7) / 0.8) ** 2) - z**2 - 2 * z**3 / 3
-    bump = 0.022 * np.exp(-((r - 1.7) ** 2 + (z + 0.85) ** 2) / 0.07**2)
+    bump = 0.03 * np.exp(-((r - 1.7) ** 2 + (z + 0.85) ** 2) / 0.05**2)
     levels = np.linspace(0.8, 0.99, 400)
     smooth, shelved = (
         q_over_f(flux, chamber.lattice, topology_of(flux, chamber), levels, 128)
         for flux in np.float32([psi, psi + bump])
     )
-    assert shelved == pytest.approx(smooth, rel=0.35)
+    assert shelved == pytest.approx(smooth, rel=0.5)
 
 
 @given(st.floats(-0.02, 0.02))

@@ -74,4 +74,4 @@ def nodes_inside(polygons: Floats, r: Floats, z: Floats) -> Bools:
     column = np.searchsorted(r, r0 + (z[row] - z0) * (r1 - r0) / (z1 - z0))
     crossings = np.zeros((len(polygons), len(z), len(r) + 1), bool)
     np.logical_xor.at(crossings, (side // polygons.shape[1], row, column), True)
-    return np.ascontiguousarray(np.logical_xor.accumulate(crossings, axis=2).any(axis=0)[:, :-1])
+    return np.asarray(np.logical_xor.accumulate(crossings[..., :-1], axis=2).any(axis=0))
