@@ -169,3 +169,9 @@ def test_a_shells_list_of_shots_may_follow_the_option(cli, tmp_path):
     command = ["export", "maps.npz", "--shots", *files, "--to", "geqdsk", "-o", "g", "--jobs", 1]
     assert "flagged" not in cli(*command, cwd=tmp_path).stderr
     assert sorted(file.stem for file in (tmp_path / "g").iterdir()) == ["g0", "g1"]
+
+
+def test_several_shots_files_are_not_taken_for_one_truth(tmp_path, solovev):
+    files = exported(solovev.write(tmp_path / "result.nc", names=("shot_7", "shot_8")))
+    with pytest.raises(InputError, match="of 2 shots, such as 7 and 8"):
+        read_truth(files, solovev.machine)

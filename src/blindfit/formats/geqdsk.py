@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 MAX_FILE_BYTES = 50_000_000
 
+_EFIT_NAME = re.compile(r"g(?P<shot>[^.]*)\.(?P<ms>-?\d{5,})(?:_(?P<us>\d{3})(?!\d))?")
 _START = re.compile(rb"[^\n]*\d\s+\d+\s+\d+\s*\n(\s*[-+]?\d*\.\d+[eEdD][-+]?\d+){5}")
 
 
@@ -114,6 +115,12 @@ def read_truth(paths: Sequence[str | Path], machine: Machine | None = None) -> T
     from scipy.interpolate import RectBivariateSpline
 
     files = [Path(path) for path in paths]
+    named = [_EFIT_NAME.match(file.name) for file in files]
+    if all(named) and len(shots := sorted({name["shot"] for name in named if name})) > 1:
+        raise InputError(
+            f"{files[0].parent}: its G-files are of {len(shots)} shots, such as {shots[0]} and "
+            f"{shots[1]}. Put each shot's in a folder of its own, and name the folders in order."
+        )
     machine = machine or machine_from_geqdsk(files[0])
     r, z = machine.grid.r, machine.grid.z
     maps, q95, beta_n = [], [], []
@@ -227,8 +234,8 @@ def _beyond(points: Floats, covered: Floats) -> Any:
 
 def _time(path: Path) -> float:
     """The seconds that a file's name or header states, or NaN."""
-    if named := re.search(r"g[^.]*\.(-?\d{5,})(?:_(\d{3})(?!\d))?", path.name):
-        return float(f"{named[1]}.{named[2] or 0}") / 1e3
+    if named := _EFIT_NAME.search(path.name):
+        return float(f"{named['ms']}.{named['us'] or 0}") / 1e3
     with path.open("rb") as file:
         stated = re.search(rb"[\s,](-?\d+\.?\d*)\s*ms", file.readline(200))
     return float(stated[1]) / 1e3 if stated else np.nan
