@@ -68,3 +68,13 @@ def test_the_check_counts_reversed_turns_apart(cli, tmp_path):
     pair = "turns = 8 }, { r = 1.5, z = -0.5, width = 0.1, height = 0.1, turns = -8 }]"
     load(tmp_path, SHORTEST.replace(" }]", f", {pair}"))
     assert "PF1 (8 and -8 turns" in cli("machine", "check", tmp_path / "mine.toml").stdout
+
+
+def test_a_thomson_system_may_be_one_point(tmp_path):
+    (system,) = load(tmp_path, SHORTEST + "[[thomson]]\nr = 0.9\nz = 0").thomson
+    assert (system.r, system.z) == ((0.9,), (0.0,))
+
+
+def test_a_machine_prints_in_a_line(tmp_path):
+    machine = load(tmp_path, "grid = { nz = 33 }\n" + SHORTEST)
+    assert f"{machine}" == "<Machine mine: grid 65 × 33, circuits PF1>"

@@ -112,3 +112,11 @@ def test_a_shot_that_the_prediction_lacks_is_shown_alone(fold, make_pair, tmp_pa
     catalogue = Catalogue(find_shots(fold / "shots"), tmp_path / "partial.npz")
     assert [catalogue.scene(position).compared for position in range(3)] == [False, True, False]
     assert "no prediction" in catalogue.scene(0).notes[0]
+
+
+def test_a_small_short_shot_is_shown_in_fitting_units(make_pair):
+    _, result = make_pair()
+    small = replace(result, time=0.0012 + 0.004 * np.arange(6), details={"ip": np.full(6, 2400.0)})
+    scene = make_scene(None, small)
+    ip = quantities.traces(scene)[0]
+    assert (ip.unit, ip.series[0].values[0], scene.clock[0]) == ("kA", 2.4, "0.0012 s")

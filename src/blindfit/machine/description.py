@@ -118,11 +118,13 @@ class Points(Entry):
     @model_validator(mode="before")
     @classmethod
     def _repeat_shared(cls, entry: Any) -> Any:
-        if isinstance(entry, dict):
-            for one, other in ("rz", "zr"):
-                if isinstance(entry.get(one), int | float) and isinstance(entry.get(other), list):
-                    return {**entry, one: [entry[one]] * len(entry[other])}
-        return entry
+        if not isinstance(entry, dict):
+            return entry
+        given = {axis: entry.get(axis) for axis in "rz"}
+        count = max((len(x) for x in given.values() if isinstance(x, list)), default=1)
+        return entry | {
+            axis: [x] * count for axis, x in given.items() if isinstance(x, int | float)
+        }
 
     @model_validator(mode="after")
     def _check_pairs(self) -> Self:
@@ -192,6 +194,14 @@ class Machine(Entry):
     passive: Annotated[tuple[Passive, ...], Field(max_length=MAX_PASSIVE)] = ()
     thomson: tuple[ThomsonChannels, ...] = ()
     scenario: Scenario = Scenario()
+
+    def __repr__(self) -> str:
+        return (
+            f"<Machine {self.name}: grid {self.grid.nr} × {self.grid.nz}, circuits "
+            f"{', '.join(circuit.name for circuit in self.circuits)}>"
+        )
+
+    __str__ = __repr__
 
     def __hash__(self) -> int:
         # Machines key caches. Equality tells apart the few that share these.

@@ -73,7 +73,7 @@ def traces(scene: Scene) -> list[Trace]:
     """The currents, with their measured signs, then q95 and βN."""
     panels = [] if scene.inputs is None else _currents(scene.inputs)
     if not panels and "ip" in (details := scene.layers[RECONSTRUCTION].details):
-        panels = [_trace("I_p", "MA", scene.time, [Series("ink", "Ip", details["ip"] / 1e6)])]
+        panels = [_plasma_current(scene.time, details["ip"])]
     for symbol, unit, key in (("q_95", "", "q95"), ("β_N", "% m T/MA", "beta_n")):
         series, trusted = [], []
         for role, layer in scene.layers.items():
@@ -102,10 +102,12 @@ def _currents(inputs: Measurements) -> list[Trace]:
         Series("coil", circuit.name, sign * current / 1e3)
         for circuit, current in zip(inputs.machine.circuits, history.coils[shown].T, strict=True)
     ]
-    return [
-        _trace("I_p", "MA", time, [Series("ink", "Ip", sign * history.ip[shown] / 1e6)]),
-        _trace("I_coil", "kA", time, coils),
-    ]
+    return [_plasma_current(time, sign * history.ip[shown]), _trace("I_coil", "kA", time, coils)]
+
+
+def _plasma_current(time: Floats, ip: Floats) -> Trace:
+    unit, size = ("MA", 1e6) if (np.abs(ip) > 1e5).any() else ("kA", 1e3)
+    return _trace("I_p", unit, time, [Series("ink", "Ip", ip / size)])
 
 
 def _trace(symbol: str, unit: str, time: Floats, series: list[Series]) -> Trace:

@@ -42,8 +42,8 @@ class Scene:
 
     @cached_property
     def clock(self) -> list[str]:
-        """Each frame's time in words: to the millisecond, or as finely as tells frames apart."""
-        for digits in range(3, 7):
+        """Each frame's time in words: to the millisecond, or finer for short shots or steps."""
+        for digits in range(3 if np.abs(self.time).max() > 0.1 else 4, 7):
             labels = [f"{time:.{digits}f} s" for time in self.time]
             if len(set(labels)) == len(labels):
                 break
