@@ -68,7 +68,7 @@ def test_channels_are_grouped_into_chords():
     r = np.concatenate([np.full(20, 1.94), np.linspace(1.5, 1.9, 8)])
     z = np.concatenate([np.linspace(0.8, 0.1, 20), np.full(8, -0.06)])
     order = np.random.default_rng(1).permutation(28)
-    chords = find_chords(r[order], z[order], 0.67)
+    chords = find_chords(r[order], z[order], setting_of(blindfit.load_machine("diii-d")))
     assert chords.starts.tolist() == [0, 20, 28]
     assert (np.diff(chords.along[:20]) > 0).all()
     np.testing.assert_allclose(np.abs(chords.to_z), [1] * 20 + [0] * 8, atol=1e-9)
@@ -80,6 +80,6 @@ def test_a_spike_does_not_move_the_boundarys_marks(outer, spike):
     inside = 0.5 + 0.5 * np.tanh(np.minimum(r - 0.33 - 0.01, outer - 0.01 - r) / 0.012)
     te, ne = 5 + 800 * inside**2, 1e18 + 3e19 * inside
     te[spike] = 12e3
-    reading = read_frame(find_chords(r, 0 * r, 0.85), te, ne, 0.0, 0.4, setting, PRIORS.errors)
+    reading = read_frame(find_chords(r, 0 * r, setting), te, ne, 0.0, 0.4, setting, PRIORS.errors)
     assert reading.marks == 2
     np.testing.assert_allclose(np.sort(reading.r[:2]), [0.33, outer], atol=0.015)

@@ -176,3 +176,8 @@ def test_the_tracker_passes_over_a_failed_pulse(shot):
     estimate = tracker.step(samples[4]._replace(time=samples[4].time + 1e-3, te=te))
     assert estimate.status == before.status == Status.OK
     assert estimate.beta_n == pytest.approx(before.beta_n, rel=0.1)
+
+
+def test_channels_off_the_grid_are_not_used(inputs):
+    far = tuple(replace(system, r=100 * system.r) for system in inputs.thomson)
+    assert (fit(replace(inputs, thomson=far)).status & Status.NO_THOMSON).all()

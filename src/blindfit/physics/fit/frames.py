@@ -180,7 +180,7 @@ def _readings(
         after = np.minimum(np.searchsorted(system.time, time), system.time.size - 1)
         gaps = np.abs(system.time[[np.maximum(after - 1, 0), after]] - time)
         age = np.minimum(age, gaps.min(axis=0) / setting.time_scale)
-    chords = find_chords(nearest.thomson_r, nearest.thomson_z, setting.size)
+    chords = find_chords(nearest.thomson_r, nearest.thomson_z, setting)
     return [
         read_frame(chords, te[n], ne[n], age[n], r_bt[n], setting, errors) for n in range(time.size)
     ]

@@ -43,9 +43,11 @@ class Reading(NamedTuple):
     lever: Floats  # a channel's place from the middle of its chord, in the machine's size
 
 
-def find_chords(r: Floats, z: Floats, size: float) -> Chords:
-    """Group channels into lines, to within a fiftieth of `size`, the machine's minor radius."""
-    points, left = r + 1j * z, np.flatnonzero(np.isfinite(r + z))
+def find_chords(r: Floats, z: Floats, setting: Setting) -> Chords:
+    """Group the channels that are on the grid into lines, to a fiftieth of the machine's size."""
+    grid, size = setting.machine.grid, setting.size
+    on_grid = (grid.r_min <= r) & (r <= grid.r_max) & (grid.z_min <= z) & (z <= grid.z_max)
+    points, left = r + 1j * z, np.flatnonzero(on_grid)
     heading, along = np.ones(r.size, complex), np.zeros(r.size)
     groups = [left[:0]]
     while left.size:

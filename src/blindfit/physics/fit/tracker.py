@@ -121,5 +121,5 @@ class FitTracker:
         r, z = np.asarray(sample.thomson_r, float), np.asarray(sample.thomson_z, float)
         key = r.tobytes() + z.tobytes()
         if self._chords is None or self._chords[0] != key:
-            self._chords = key, find_chords(r, z, self._setting.size)
+            self._chords = key, find_chords(r, z, self._setting)
         return self._chords[1]
