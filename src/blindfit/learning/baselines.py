@@ -11,8 +11,9 @@ from blindfit.equilibria import Equilibria, Status
 from blindfit.learning import networks
 from blindfit.learning.features import readings_of
 from blindfit.learning.model import Model, winding
-from blindfit.learning.portable import portable_features, wall_size
+from blindfit.learning.portable import portable_features
 from blindfit.machine import Machine
+from blindfit.machine.greens import circuit_flux
 from blindfit.runtime.arrays import MU0, Floats
 from blindfit.shots.align import SampleArrays
 
@@ -23,8 +24,12 @@ class Baseline(Model):
         return readings_of(samples)
 
     def flux_unit(self, machine: Machine, samples: SampleArrays) -> Floats:
-        """[frame]: what the learned map is a multiple of."""
-        return np.full(len(samples.time), machine.flux_sign, np.float32)
+        """[frame, z, r], or what broadcasts to it: the unit of the learned map."""
+        return np.full((len(samples.time), 1, 1), machine.flux_sign, np.float32)
+
+    def known_flux(self, machine: Machine, samples: SampleArrays) -> Floats:
+        """[frame, z, r], or what broadcasts to it: the part of the map that is not learned."""
+        return np.zeros((len(samples.time), 1, 1), np.float32)
 
     def standardise(self, inputs: Floats) -> Floats:
         """A missing input takes its mean."""
@@ -41,7 +46,8 @@ class Baseline(Model):
         flux = targets[:, :-2] @ arrays["components"] if "components" in arrays else targets[:, :-2]
         psi = (flux + arrays["mean_map"]).reshape(-1, self.machine.grid.nz, self.machine.grid.nr)
         psi = resize(psi, machine.grid.nz, machine.grid.nr)
-        psi *= self.flux_unit(machine, samples)[:, None, None]
+        psi *= self.flux_unit(machine, samples)
+        psi += self.known_flux(machine, samples)
         q95, beta_n = (targets[:, -2:] + arrays["scalar_mean"]).T
         measured = [True, True, *(circuit.measured for circuit in machine.circuits)]
         missing = ~np.isfinite(readings_of(samples)[:, measured]).all(axis=1)
@@ -91,7 +97,7 @@ def pairing_order(machine: Machine) -> list[int]:
 
 
 class PortableRidge(Ridge):
-    """Ridge from machine-independent features to the flux in units of μ0·Ip·R."""
+    """Ridge from machine-independent features to the plasma's own flux in units of μ0·Ip·R."""
 
     crosses_machines = True
 
@@ -99,8 +105,17 @@ class PortableRidge(Ridge):
         return portable_features(machine, samples)
 
     def flux_unit(self, machine: Machine, samples: SampleArrays) -> Floats:
-        unit = machine.flux_sign * MU0 * wall_size(machine)[0]
-        return unit * np.fmax(samples.ip, 1.0).astype(np.float32)
+        ip = np.fmax(samples.ip, 1.0)[:, None, None]
+        unit: Floats = (machine.flux_sign * MU0 * ip * machine.grid.r).astype(np.float32)
+        return unit
+
+    def standardise(self, inputs: Floats) -> Floats:
+        """Another machine may lie far outside the training data, where a line means nothing."""
+        return np.clip(super().standardise(inputs), -3, 3)
+
+    def known_flux(self, machine: Machine, samples: SampleArrays) -> Floats:
+        coils = machine.flux_sign * np.nan_to_num(samples.coils)
+        return np.tensordot(coils.astype("f4"), circuit_flux(machine).astype("f4"), 1)
 
 
 class Trees(Baseline):

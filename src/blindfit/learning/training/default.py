@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
 
@@ -109,13 +109,17 @@ class _Problem:
 
     def _fit_features(self, shots: list[CachedShot], inputs: list[Inputs]) -> None:
         tables = self.tables
-        varied = (self._vary(s, part, self.rng) for s, part in zip(shots, inputs, strict=True))
-        raw = [
-            features.raw_features(tables, *part.arguments(tables, shot.channels))[:2]
-            for shot, part in zip(shots, varied, strict=True)
-        ]
-        values, trust = (np.concatenate(column) for column in zip(*raw, strict=True))
-        tables |= fixed.scaling_tables(values, trust)
+
+        def raw(parts: Iterable[Inputs]) -> list[Floats]:
+            rows = [
+                features.raw_features(tables, *part.arguments(tables, shot.channels))[:2]
+                for shot, part in zip(shots, parts, strict=True)
+            ]
+            return [np.concatenate(column) for column in zip(*rows, strict=True)]
+
+        # Features are scaled as the network meets them, but only what was measured is familiar.
+        tables |= fixed.scaling_tables(*raw(map(partial(self._vary, rng=self.rng), shots, inputs)))
+        values, trust = raw(inputs)
         # The Thomson peaks, Ip, the field and the coil currents.
         static = ((values - tables["mean"]) * tables["scale"] * trust)[:, : 4 + len(self.vacuum)]
         tables |= fixed.familiarity_tables(static)

@@ -61,10 +61,11 @@ class Table:
 
     def _raw(self, shot: CachedShot, frames: Ints) -> list[Floats]:
         samples, truth = shot.samples(), shot.truth(frames)
-        unit = self.model.flux_unit(shot.machine, samples)[frames, None]
+        unit = self.model.flux_unit(shot.machine, samples)[frames]
+        learned = truth.psi - self.model.known_flux(shot.machine, samples)[frames]
         return [
             self.model.inputs(shot.machine, samples)[frames],
-            truth.psi.reshape(len(frames), -1) / unit,
+            (learned / unit).reshape(len(frames), -1),
             np.column_stack([truth.q95, truth.beta_n]),
         ]
 
