@@ -10,6 +10,7 @@ from blindfit.equilibria import Equilibria
 from blindfit.formats.netcdf import to_dataset
 from blindfit.machine import Machine
 from blindfit.reconstruction.models import Model, resolve_model
+from blindfit.runtime.threads import serial_blas
 from blindfit.shots.align import align
 from blindfit.shots.measurements import Measurements
 from blindfit.shots.shot import Shot
@@ -58,6 +59,7 @@ def reconstruct_source(
     return reconstruct_measurements(Settings(machine=machine).measure(source), model)
 
 
+@serial_blas()
 def reconstruct_measurements(
     measurements: Measurements, model: Model = None, *, geometry: bool = False
 ) -> Equilibria:

@@ -4,8 +4,9 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 # Read by libraries that are not loaded yet. Arrow and PyTorch follow the first.
 _VARIABLES = (
@@ -53,3 +54,21 @@ def one_thread() -> Iterator[None]:
         yield
     finally:
         restore()
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """One BLAS thread, cheaply enough for a single frame. It also serves as a decorator.
+
+    NumPy and SciPy each bring a pool of threads that spin between calls. Small products that
+    alternate between the two then take many times as long as they do on one thread.
+    """
+    with _blas_libraries().limit(limits=1):
+        yield
+
+
+@cache
+def _blas_libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, which compiled kernels use too)
+
+    return ThreadpoolController().select(user_api="blas")

@@ -13,12 +13,14 @@ from blindfit.physics.fit.report import full_report, status_of
 from blindfit.physics.fit.sequence import Filter
 from blindfit.physics.fit.setting import setting_of
 from blindfit.runtime.arrays import Floats
+from blindfit.runtime.threads import serial_blas
 from blindfit.shots.measurements import Measurements
 
 _SCALARS = ("q95", "beta_n", "q95_std", "beta_n_std", "misfit")
 _PROFILES = ("q", "pressure", "p_prime", "f", "ff_prime")
 
 
+@serial_blas()
 def fit(measurements: Measurements, priors: Priors = PRIORS) -> Equilibria:
     """Reconstruct every frame from physics alone. ψ, q95 and βN are finite on all of them."""
     machine, time = measurements.machine, measurements.time

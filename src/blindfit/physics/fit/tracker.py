@@ -18,6 +18,7 @@ from blindfit.physics.fit.sequence import Filter
 from blindfit.physics.fit.setting import setting_of
 from blindfit.physics.fit.thomson import Chords, find_chords, read_frame
 from blindfit.runtime.arrays import Floats
+from blindfit.runtime.threads import serial_blas
 from blindfit.shots.align import THOMSON_GAP
 from blindfit.shots.measurements import Sample
 
@@ -45,6 +46,7 @@ class FitTracker:
         self._sound: tuple[Floats, Floats, float] | None = None
         self._lagging = self._q95 = self._beta_n = 0.0
 
+    @serial_blas()
     def step(self, sample: Sample) -> Estimate:
         if self._before and sample.time <= self._before.time:
             self.reset()

@@ -18,6 +18,7 @@ from blindfit.physics.simulator.programme import Programme, draw_programme
 from blindfit.physics.simulator.shapes import families_of
 from blindfit.runtime.arrays import Ints
 from blindfit.runtime.errors import InputError
+from blindfit.runtime.threads import serial_blas
 from blindfit.shots.shot import Shot
 from blindfit.shots.truth import Truth
 
@@ -69,6 +70,7 @@ def simulate_shot(
     return simulate(load_machine(machine), seed, index, Options(**options), like).shot
 
 
+@serial_blas()
 def simulate(
     machine: Machine, seed: int, index: int, options: Options, like: Shot | None = None
 ) -> Simulation:
