@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from blindfit.learning import baselines, networks, portable
 from blindfit.learning.training.run import train
 from blindfit.learning.training.trees import _node_table
 from blindfit.scoring import score_equilibria
+from blindfit.shots.cleaning import declare_unmeasured
 
 
 @pytest.mark.parametrize(
@@ -81,6 +84,21 @@ def test_cross_machine_baselines_answer_elsewhere_and_say_so(recipe, shots, mast
     answer = train(shots, recipe=recipe)(align(mast_shot))
     assert answer.psi.shape == mast_shot.truth.psi.shape and np.isfinite(answer.psi).all()
     assert (answer.status & Status.UNFAMILIAR).all()
+
+
+def test_the_portable_flux_has_the_right_size_at_another_aspect_ratio(shots, mast_shot):
+    psi, truth = train(shots, recipe="portable")(align(mast_shot)).psi, mast_shot.truth.psi
+    assert np.mean((psi - truth) ** 2) < 0.5 * truth.var()
+
+
+def test_baselines_flag_what_they_lack(few, unseen):
+    model, shot = train(few, recipe="portable"), unseen[0]
+    inputs = align(shot)
+    assert not model(inputs).status.any()
+    assert (model(replace(inputs, ip=0 * inputs.ip)).status == Status.NO_PLASMA).all()
+    assert (model(replace(inputs, thomson=())).status == Status.NO_THOMSON).all()
+    blind = replace(shot, machine=declare_unmeasured(shot.machine, ["F9A"]))
+    assert (model(align(blind)).status == Status.MISSING_INPUT).all()
 
 
 def test_portable_features_have_their_units():

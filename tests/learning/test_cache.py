@@ -6,8 +6,10 @@ import pytest
 
 from blindfit import InputError, find_shots, load_machine, read_shot, write_shot
 from blindfit.learning import cache
+from blindfit.learning.simulated import SimulatedSource
 from blindfit.learning.training.corpus import gather, spread
 from blindfit.learning.training.plan import Plan
+from blindfit.runtime.parallel import Workers
 from blindfit.shots.cleaning import declare_unmeasured
 
 
@@ -60,6 +62,15 @@ def test_a_shot_named_twice_is_on_one_side_of_the_split(few, tmp_path):
     (tmp_path / "link.parquet").symlink_to(few[0])
     corpus = gather(find_shots([*few, *few, tmp_path]), None, None, Plan())
     assert len(corpus.training) + len(corpus.validation) == len(few)
+
+
+def test_a_short_budget_leaves_out_simulated_shots_before_real_ones(few, tmp_path):
+    for n, path in enumerate(few):
+        shutil.copy(path, tmp_path / f"real_{n}.parquet")
+    simulated = [SimulatedSource(load_machine("diii-d"), 7, n) for n in range(100)]
+    corpus = gather([*find_shots(tmp_path), *simulated], None, Workers(1), Plan(minutes=1e-6))
+    assert corpus.skipped > 50
+    assert sum(not shot.simulated for shot in corpus.training + corpus.validation) == len(few)
 
 
 def test_two_machines_are_refused(few, mast_shot, tmp_path):

@@ -113,6 +113,14 @@ def test_another_machine_is_refused(model, mast_shot):
         Tracker(model, model.machine.model_copy(update={"circuits": (moved, *rest)}))
 
 
+def test_a_coil_of_the_other_polarity_is_refused(model):
+    first, *rest = model.machine.circuits
+    conductors = tuple(c.model_copy(update={"turns": -c.turns}) for c in first.conductors)
+    circuits = (first.model_copy(update={"conductors": conductors}), *rest)
+    with pytest.raises(InputError, match="F1A coil wound another way"):
+        Tracker(model, model.machine.model_copy(update={"circuits": circuits}))
+
+
 def test_a_sample_of_the_wrong_size_is_refused(model, mast_shot):
     with pytest.raises(InputError, match="19 coil currents"):
         Tracker(model, "diii-d").step(next(mast_shot.samples()))

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 from blindfit import InputError, Status, align, find_shots, load_model, read_shot, write_shot
+from blindfit.learning import store
 from blindfit.learning.training import comparison, loop
 from blindfit.learning.training.run import train
+from blindfit.runtime.files import cache_folder
 from blindfit.shots.cleaning import declare_unmeasured
 
 
@@ -21,8 +23,8 @@ def test_an_interrupted_run_resumes_to_the_same_weights(few, monkeypatch, capsys
     assert not same_weights(whole, train(few, recipe="realtime", steps=120, seed=1))
     save = loop._Run.save
 
-    def save_and_stop(run):
-        save(run)
+    def save_and_stop(run, checkpoint):
+        save(run, checkpoint)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
@@ -32,6 +34,29 @@ def test_an_interrupted_run_resumes_to_the_same_weights(few, monkeypatch, capsys
             train(few, recipe="realtime", steps=120)
     assert same_weights(whole, train(few, recipe="realtime", steps=120))
     assert "Resuming" in capsys.readouterr().err
+
+
+def test_a_failure_to_save_does_not_cost_the_training(few, tmp_path, monkeypatch, capsys):
+    def full_disk(*arguments):
+        raise OSError("no space left")
+
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", (0, 0))
+    with monkeypatch.context() as patch:
+        patch.setattr(store, "save_model", full_disk)
+        with pytest.raises(OSError, match="no space"):
+            train(few, tmp_path / "model", "mlp", steps=150)
+    train(few, recipe="mlp", steps=150, seed=1)
+    assert "Resuming" not in capsys.readouterr().err
+    train(few, tmp_path / "model", "mlp", steps=150)
+    assert "Resuming an interrupted run from step 100" in capsys.readouterr().err
+    assert not any((cache_folder() / "checkpoints").iterdir())
+
+
+def test_the_output_may_be_under_the_home_folder(few, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    train(few, "~/model", "trees", steps=1, seed=2**32)
+    assert load_model(tmp_path / "model").record["recipe"] == "trees"
 
 
 def test_the_clock_stops_a_long_run(few):
@@ -125,6 +150,18 @@ def test_folds_test_every_shot_once_and_never_train_on_it(shots):
     assert all(set(fold.training) == set(sources) - set(fold.test) for fold in folds)
 
 
+def test_a_copy_of_a_test_shot_is_not_trained_on(few, tmp_path):
+    shutil.copy(few[0], tmp_path / "renamed.parquet")
+    (fold,) = comparison.split(find_shots(few), test=find_shots(tmp_path))
+    assert set(fold.training) == set(find_shots(few[1:]))
+
+
+def test_a_model_is_not_tested_on_the_shots_that_chose_its_weights(shots, folder, model):
+    held_out = [s for s in find_shots(shots) if s.name in model.record["split"]["validation"]]
+    with pytest.raises(InputError, match="validated on 3"):
+        comparison.refuse_leak(folder, comparison.split([], test=held_out))
+
+
 def test_the_command_compares_on_one_split(cli, shots, folder, tmp_path):
     done = cli(
         "compare", shots, "--recipe", "ridge,portable,physics", "-o", tmp_path, "-j1", "--json"
@@ -134,5 +171,5 @@ def test_the_command_compares_on_one_split(cli, shots, folder, tmp_path):
     assert {result["n_shots"] for result in results.values()} == {6}
     assert "| physics" in (tmp_path / "comparison.md").read_text(encoding="utf-8")
     assert (tmp_path / "comparison.png").read_bytes().startswith(b"\x89PNG")
-    with pytest.raises(InputError, match="trained on"):
+    with pytest.raises(InputError, match="trained or validated on"):
         comparison.refuse_leak(folder, comparison.split(find_shots(shots)))

@@ -77,7 +77,7 @@ def train(
     scores = ", ".join(f"{label} {record['validation'][key]:.4f}" for key, label in terms.items())
     lines = [
         *(f"error: {failure}" for failure in failures),
-        f"On {len(record['split']['validation']):,} held-out shots: {scores}.",
+        f"On {record['validation']['n_shots']:,} held-out shots: {scores}.",
         f"Wrote {output} in {record['training_seconds']:.0f} s.",
     ]
     if failures:

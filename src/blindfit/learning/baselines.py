@@ -10,11 +10,11 @@ import numpy as np
 from blindfit.equilibria import Equilibria, Status
 from blindfit.learning import networks
 from blindfit.learning.features import readings_of
-from blindfit.learning.model import Model, winding
-from blindfit.learning.portable import portable_features
+from blindfit.learning.model import LEAST_CURRENT, Model, how_machines_differ, winding
+from blindfit.learning.portable import portable_features, reference_flux
 from blindfit.machine import Machine
 from blindfit.machine.greens import circuit_flux
-from blindfit.runtime.arrays import MU0, Floats
+from blindfit.runtime.arrays import Floats, Ints
 from blindfit.shots.align import SampleArrays
 
 
@@ -49,12 +49,17 @@ class Baseline(Model):
         psi *= self.flux_unit(machine, samples)
         psi += self.known_flux(machine, samples)
         q95, beta_n = (targets[:, -2:] + arrays["scalar_mean"]).T
-        measured = [True, True, *(circuit.measured for circuit in machine.circuits)]
-        missing = ~np.isfinite(readings_of(samples)[:, measured]).all(axis=1)
-        status = np.where(missing, Status.MISSING_INPUT, 0).astype(np.int32)
-        if machine.name != self.machine.name:
-            status |= Status.UNFAMILIAR
-        return Equilibria(machine, samples.time, psi, q95, beta_n, status)
+        return Equilibria(machine, samples.time, psi, q95, beta_n, self.status(machine, samples))
+
+    def status(self, machine: Machine, samples: SampleArrays) -> Ints:
+        foreign = bool(how_machines_differ(self.machine, machine))
+        # A circuit that the model learned from is missed even if the shot declares it unmeasured.
+        circuits = (machine if foreign else self.machine).circuits
+        needed = readings_of(samples)[:, [True, True, *(c.measured for c in circuits)]]
+        status = np.where(np.isfinite(needed).all(axis=1), 0, Status.MISSING_INPUT).astype(np.int32)
+        status[samples.ip < LEAST_CURRENT * machine.plasma_current.max_current] |= Status.NO_PLASMA
+        status |= Status.UNFAMILIAR if foreign else 0
+        return status
 
 
 def resize(maps: Floats, rows: int, columns: int) -> Floats:
@@ -97,7 +102,7 @@ def pairing_order(machine: Machine) -> list[int]:
 
 
 class PortableRidge(Ridge):
-    """Ridge from machine-independent features to the plasma's own flux in units of μ0·Ip·R."""
+    """Ridge from machine-independent features to the plasma's own flux, over `reference_flux`."""
 
     crosses_machines = True
 
@@ -106,12 +111,17 @@ class PortableRidge(Ridge):
 
     def flux_unit(self, machine: Machine, samples: SampleArrays) -> Floats:
         ip = np.fmax(samples.ip, 1.0)[:, None, None]
-        unit: Floats = (machine.flux_sign * MU0 * ip * machine.grid.r).astype(np.float32)
+        unit: Floats = (machine.flux_sign * ip * reference_flux(machine)).astype(np.float32)
         return unit
 
     def standardise(self, inputs: Floats) -> Floats:
         """Another machine may lie far outside the training data, where a line means nothing."""
         return np.clip(super().standardise(inputs), -3, 3)
+
+    def status(self, machine: Machine, samples: SampleArrays) -> Ints:
+        status = super().status(machine, samples)
+        status[np.isnan(samples.te * samples.ne).all(axis=1)] |= Status.NO_THOMSON
+        return status
 
     def known_flux(self, machine: Machine, samples: SampleArrays) -> Floats:
         coils = machine.flux_sign * np.nan_to_num(samples.coils)

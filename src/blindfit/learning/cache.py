@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from blindfit import __version__
 from blindfit.flux.shape import map_scalars
 from blindfit.learning.features import profiles_of, readings_of
+from blindfit.learning.model import LEAST_CURRENT
 from blindfit.learning.simulated import SimulatedSource, is_simulated
 from blindfit.machine import BUILT_IN, Machine
 from blindfit.machine.files import built_in_file, machine_from_json
@@ -34,8 +35,6 @@ from blindfit.shots.truth import Truth
 FORMAT = 1
 # Labels beyond these are failed reconstructions, not plasmas.
 Q95_RANGE, BETA_N_RANGE = (1.0, 20.0), (-0.2, 10.0)
-# Below this share of the machine's largest current, there is no plasma.
-LEAST_CURRENT = 0.02
 
 Source = ShotSource | SimulatedSource
 Records = NDArray[np.void]

@@ -16,6 +16,8 @@ from blindfit.shots.measurements import Measurements
 # A NumPy array, or a stand-in that has its operators: a PyTorch tensor or an ONNX tracer.
 Array = Any
 Arrays = dict[str, Array]
+# Below this share of the machine's largest current, there is no plasma.
+LEAST_CURRENT = 0.02
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,6 +67,8 @@ def how_machines_differ(own: Machine, other: Machine) -> str:
         (turns, place), (other_turns, other_place) = winding(ours), winding(theirs)
         if abs(turns - other_turns) > 0.02 * turns or abs(place - other_place) > tolerance:
             return f"has another {ours.name} coil"
+        if abs(_polarity(ours) - _polarity(theirs)) > 2 * tolerance:
+            return f"has its {ours.name} coil wound another way"
     return ""
 
 
@@ -73,3 +77,8 @@ def winding(circuit: Circuit) -> tuple[float, complex]:
     turns = sum(abs(c.turns) for c in circuit.conductors)
     moment = sum(abs(c.turns) * complex(c.r, c.z) for c in circuit.conductors)
     return turns, moment / (turns or 1)
+
+
+def _polarity(circuit: Circuit) -> complex:
+    """The centre of the turns, with each counted by its sign."""
+    return sum(c.turns * complex(c.r, c.z) for c in circuit.conductors) / (winding(circuit)[0] or 1)

@@ -3,9 +3,12 @@
 Arguments are in SI units, with Te in eV. They broadcast, with channels or circuits last.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
-from blindfit.machine import Machine
+from blindfit.machine import Conductor, Machine
+from blindfit.machine.greens import conductor_flux
 from blindfit.runtime.arrays import ELECTRON_CHARGE, MU0, Floats
 from blindfit.shots.align import SampleArrays
 
@@ -25,6 +28,18 @@ def wall_size(machine: Machine) -> tuple[float, float, float]:
     """The wall's major radius, half-width and half-height (m)."""
     r, z = machine.wall.r, machine.wall.z
     return (max(r) + min(r)) / 2, (max(r) - min(r)) / 2, (max(z) - min(z)) / 2
+
+
+@lru_cache(maxsize=8)
+def reference_flux(machine: Machine) -> Floats:
+    """[z, r]: the flux of one ampere, spread over the middle half of the wall's width and height.
+
+    A plasma's flux per ampere is of this size at any aspect ratio, which μ0·R is not.
+    """
+    grid, (major, minor, height) = machine.grid, wall_size(machine)
+    middle = (max(machine.wall.z) + min(machine.wall.z)) / 2
+    block = Conductor(r=major, z=middle, width=minor, height=height)
+    return conductor_flux([block], grid.r, grid.z[:, None], minor / 8)
 
 
 def poloidal_field(machine: Machine, ip: Floats) -> Floats:

@@ -1,7 +1,9 @@
 """Recipes, finished models and the physics fit, scored on the same held-out shots."""
 
+import os
 import statistics
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -15,6 +17,7 @@ from blindfit.learning.training.corpus import gather, identity, shuffled
 from blindfit.learning.training.plan import Plan, say
 from blindfit.machine import Machine
 from blindfit.runtime.errors import InputError
+from blindfit.runtime.files import sha256_of
 from blindfit.runtime.parallel import Workers, map_shots
 from blindfit.scoring import Score, Tally, envelope_from_truths, tally_shot
 from blindfit.scoring.score import with_one_sign
@@ -57,7 +60,7 @@ def split(
 ) -> list[Fold]:
     """Test on `test`, on each of `folds` parts of `shots` in turn, or else on a fifth of them.
 
-    The other shots and `also` are for training, less any that the fold tests on.
+    The other shots and `also` are for training, less those that the fold tests on, and copies.
     """
     order = shuffled(shots, seed)
     if test and folds:
@@ -70,23 +73,32 @@ def split(
         parts = [order[n::folds] for n in range(folds)]
     else:
         parts = [order[: max(1, round(TEST_SHARE * len(order)))]]
-    return [Fold(_without([*order, *also], part), part) for part in parts]
+    content, result = _contents([*order, *also, *test]), []
+    for part in parts:
+        tested = {content[shot] for shot in part}
+        result.append(Fold([s for s in (*order, *also) if content[s] not in tested], part))
+    return result
 
 
-def _without(shots: Sequence[ShotSource], others: Sequence[ShotSource]) -> list[ShotSource]:
-    excluded = set(map(identity, others))
-    return [shot for shot in shots if identity(shot) not in excluded]
+def _contents(shots: Sequence[ShotSource]) -> dict[ShotSource, tuple[str, int | None]]:
+    """What a shot shares with its copies. Only files that have another's size need be read."""
+    places = {shot: identity(shot) for shot in shots}
+    files = {Path(place) for place, _ in places.values()}
+    sizes = {file: file.stat().st_size for file in files if os.access(file, os.R_OK)}
+    counts = Counter(sizes.values())
+    hashes = {str(f): sha256_of(f) for f, size in sizes.items() if counts[size] > 1 and f.is_file()}
+    return {shot: (hashes.get(place, place), row) for shot, (place, row) in places.items()}
 
 
 def refuse_leak(folder: Path, folds: Sequence[Fold]) -> None:
-    """A finished model may not be tested on a shot that it was trained on."""
+    """A finished model may not be tested on a shot that it was trained or validated on."""
     if not (folder / RECORD).is_file():
         return
-    learned = set(load_model(folder).record["split"]["training"])
+    learned = {name for names in load_model(folder).record["split"].values() for name in names}
     if seen := [source for fold in folds for source in fold.test if source.name in learned]:
         raise InputError(
-            f"{folder}: it was trained on {len(seen)} of the test shots, such as {seen[0]}, so its "
-            "score would flatter it. Choose other test shots with --test."
+            f"{folder}: it was trained or validated on {len(seen)} of the test shots, such as "
+            f"{seen[0]}, so its score would flatter it. Choose other test shots with --test."
         )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from blindfit.learning.cache import CachedShot, Source, cache_shots
 from blindfit.learning.model import how_machines_differ
+from blindfit.learning.simulated import is_simulated
 from blindfit.learning.training.plan import Plan, say
 from blindfit.machine import Machine
 from blindfit.runtime.arrays import Floats, Ints
@@ -86,7 +87,8 @@ def gather(
     order, deadline = shuffled(sources, plan.seed), plan.deadline(_CACHING_SHARE)
     found: dict[Source, CachedShot] = {}
     failures, usable = [], 0
-    for outcome in cache_shots(order, machine, workers):
+    # If time runs out, it is simulated shots that are left unread.
+    for outcome in cache_shots(sorted(order, key=is_simulated), machine, workers):
         if (shot := outcome.value) is None:
             failures.append(str(outcome.error))
             if len(failures) == _HOPELESS and not found:
@@ -104,6 +106,8 @@ def gather(
             break
     read = [found[source] for source in order if source in found]
     shots = [shot for shot in read if len(shot.good)]
+    if failures and not read:
+        raise InputError(f"no shot can be learned from. The first fault: {failures[0]}")
     if len(shots) < 2:
         raise InputError(
             f"only {len(shots)} of the {len(read) + len(failures)} shots read can be learned from, "

@@ -208,7 +208,6 @@ class _Problem:
         }
         steps = max(1000, design.steps_per_shot * len(self.corpus.training))
         return Task(
-            f"{design} {self.corpus.fingerprint()}",
             networks.new_ensemble(self.rng, *sizes, design.members, design.width, design.depth),
             block,
             validation,

@@ -1,6 +1,5 @@
 """The optimiser's loop, which every network shares. It keeps to the budget, and can resume."""
 
-import hashlib
 import json
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -17,12 +16,11 @@ from safetensors import SafetensorError, safe_open
 from torch.nn import functional
 from torch.optim.adamw import adamw
 
-from blindfit import __version__
 from blindfit.learning.model import Array, Arrays
 from blindfit.learning.networks import Layers
 from blindfit.learning.training.plan import Plan, say
 from blindfit.runtime.errors import InputError
-from blindfit.runtime.files import atomic_path, cache_folder
+from blindfit.runtime.files import atomic_path
 
 # Checkpoints are a tenth of the time so far apart, within these limits.
 CHECKPOINT_SECONDS = (2.0, 60.0)
@@ -36,10 +34,9 @@ class Task:
     """What to minimise.
 
     `block` makes a run of batches from a random generator and nothing else, so that any block can
-    be made again. `identity` tells this task's checkpoint from others.
+    be made again.
     """
 
-    identity: str
     weights: Arrays
     block: Callable[[np.random.Generator], Iterable[Batch]]
     validation: Sequence[Batch]
@@ -89,10 +86,10 @@ def optimise(task: Task, plan: Plan) -> tuple[Arrays, dict[str, object]]:
             loss = run.validate()
             if state.seconds > 5:
                 say(f"{min(share, 1):4.0%}  step {state.steps:,}  validation loss {loss:.5f}")
-        if share < 1 and clock() - saved > np.clip(state.seconds / 10, *CHECKPOINT_SECONDS):
-            run.save()
+        due = clock() - saved > np.clip(state.seconds / 10, *CHECKPOINT_SECONDS)
+        if plan.checkpoint and share < 1 and due:
+            run.save(plan.checkpoint)
             saved = clock()
-    run.checkpoint.unlink(missing_ok=True)
     if not state.best_step:
         raise InputError("training gave no finite loss. Check the units of the shots' inputs.")
     record = {"steps": state.steps, "best_step": state.best_step, "device": run.device.type}
@@ -119,12 +116,10 @@ class _Run:
             partial(functional.dropout, p=task.dropout),
             partial(torch.zeros, device=self.device),
         )
-        key = repr((__version__, task.identity, plan.seed, plan.steps, plan.minutes))
-        name = hashlib.sha256(key.encode()).hexdigest()[:24]
-        self.checkpoint: Path = cache_folder() / "checkpoints" / f"{name}.safetensors"
-        # A checkpoint that cannot be read only costs the time that it would have saved.
-        with suppress(OSError, SafetensorError):
-            self._resume()
+        if plan.checkpoint:
+            # A checkpoint that cannot be read only costs the time that it would have saved.
+            with suppress(OSError, SafetensorError):
+                self._resume(plan.checkpoint)
 
     def step(self, batch: Batch, rate: float) -> None:
         """AdamW as a function, since the class takes over a second to import the compiler."""
@@ -133,16 +128,17 @@ class _Run:
         gradients = list(torch.autograd.grad(loss, weights))
         norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
         if norm.isfinite():
+            # Clipped here, since on some GPUs AdamW ignores its `grad_scale`.
+            excess = norm.clamp(min=1)
             with torch.no_grad():
                 adamw(
                     weights,
-                    [gradient.contiguous() for gradient in gradients],
+                    [gradient.contiguous() / excess for gradient in gradients],
                     list(self.means.values()),
                     list(self.squares.values()),
                     [],
                     list(self.counts.values()),
                     fused=True,
-                    grad_scale=norm.clamp(min=1),  # which clips the gradient
                     amsgrad=False,
                     beta1=0.9,
                     beta2=0.99,
@@ -163,18 +159,18 @@ class _Run:
             self.best = {name: tensor.detach().clone() for name, tensor in self.weights.items()}
         return loss
 
-    def save(self) -> None:
+    def save(self, checkpoint: Path) -> None:
         tensors = {key: tensor.detach().cpu() for key, tensor in self._state().items()}
         progress = json.dumps(vars(self.progress))
-        with atomic_path(self.checkpoint) as draft:
+        with atomic_path(checkpoint) as draft:
             safetensors.torch.save_file(tensors, draft, {"progress": progress})
 
     def _state(self) -> dict[str, torch.Tensor]:
         parts = (self.weights, self.best, self.means, self.squares, self.counts)
         return {f"{n}/{name}": x for n, part in enumerate(parts) for name, x in part.items()}
 
-    def _resume(self) -> None:
-        with safe_open(self.checkpoint, "pt") as file, torch.no_grad():
+    def _resume(self, checkpoint: Path) -> None:
+        with safe_open(checkpoint, "pt") as file, torch.no_grad():
             for key, tensor in self._state().items():
                 tensor.copy_(file.get_tensor(key))
             self.progress = Progress(**json.loads(file.metadata()["progress"]))

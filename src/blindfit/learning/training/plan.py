@@ -4,6 +4,7 @@ import sys
 import time
 from dataclasses import dataclass, field
 from math import inf, isfinite
+from pathlib import Path
 
 from blindfit.runtime.errors import InputError
 
@@ -21,6 +22,8 @@ class Plan:
     started: float = field(default_factory=time.monotonic)
     # Seconds kept back for validating and saving.
     reserve: float = 0.0
+    # Where the optimiser keeps its state, to resume from.
+    checkpoint: Path | None = None
 
     def __post_init__(self) -> None:
         if self.minutes is not None and not (isfinite(self.minutes) and self.minutes > 0):

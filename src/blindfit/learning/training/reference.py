@@ -159,7 +159,6 @@ def _optimise(
 ) -> Fitted:
     from blindfit.learning.training.loop import Task, optimise
 
-    identity = f"{type(table.model).__name__} {table.corpus.fingerprint()}"
     steps = min(max(ceil(100 * table.corpus.frames / batch_frames), 1000), 200_000)
-    task = Task(identity, weights, block, validation, loss, steps, dropout=dropout)
+    task = Task(weights, block, validation, loss, steps, dropout=dropout)
     return optimise(task, table.plan)

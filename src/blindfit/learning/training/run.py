@@ -1,5 +1,6 @@
 """One training run, from shots to a model folder."""
 
+import hashlib
 import json
 import time
 from collections.abc import Callable, Iterable
@@ -23,6 +24,7 @@ from blindfit.learning.training.plan import Plan
 from blindfit.learning.training.trees import fit_trees
 from blindfit.machine import Machine, load_machine
 from blindfit.runtime.errors import InputError, require_extra
+from blindfit.runtime.files import cache_folder
 from blindfit.runtime.parallel import Workers
 from blindfit.scoring.report import to_json
 from blindfit.shots.sources import ShotSource, find_shots
@@ -51,14 +53,15 @@ def train(
     """
     plan = Plan(minutes, steps, seed, started or time.monotonic())
     recipe = known_recipe(recipe)
-    if output is not None:
-        store.check_destination(Path(output))
+    folder = None if output is None else Path(output).expanduser()
+    if folder is not None:
+        store.check_destination(folder)
     sources: list[Source] = [*find_shots(shots)]
     if simulate is not None:
         simulated = load_machine(simulate)
         sources += [SimulatedSource(simulated, seed, n) for n in range(simulated_shots)]
     corpus = gather(sources, machine, workers, plan)
-    return train_on(corpus, recipe, plan, None if output is None else Path(output))
+    return train_on(corpus, recipe, plan, folder)
 
 
 def known_recipe(name: str) -> str:
@@ -77,7 +80,9 @@ def train_on(corpus: Corpus, recipe: str, plan: Plan, output: Path | None = None
     kind, rng = store.RECIPES[recipe], np.random.default_rng(plan.seed)
     picks = list(spread(corpus.validation, plan.afford(_VALIDATION_FRAMES), rng, least=20))
     frames = sum(len(frames) + shot.frames / 2 for shot, frames in picks)
-    plan = replace(plan, reserve=3 + 1e-3 * frames + 0.02 * 60 * (plan.minutes or 0))
+    reserve = 3 + 1e-3 * frames + 0.02 * 60 * (plan.minutes or 0)
+    checkpoint = _checkpoint(corpus, recipe, plan)
+    plan = replace(plan, reserve=reserve, checkpoint=checkpoint)
 
     extras: dict[str, bytes] = {}
     if issubclass(kind, Baseline):
@@ -102,7 +107,16 @@ def train_on(corpus: Corpus, recipe: str, plan: Plan, output: Path | None = None
     }
     if output is not None:
         store.save_model(model, output, extras)
+    # Only now, so that a failure to validate or save does not cost the training.
+    checkpoint.unlink(missing_ok=True)
     return model
+
+
+def _checkpoint(corpus: Corpus, recipe: str, plan: Plan) -> Path:
+    """A file that no run with other shots or settings shares."""
+    key = repr((__version__, recipe, corpus.fingerprint(), plan.seed, plan.steps, plan.minutes))
+    name = hashlib.sha256(key.encode()).hexdigest()[:24]
+    return cache_folder() / "checkpoints" / f"{name}.safetensors"
 
 
 def _fit_baseline(

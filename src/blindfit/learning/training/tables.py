@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from blindfit.learning.cache import LEAST_CURRENT, CachedShot
-from blindfit.learning.model import Arrays
+from blindfit.learning.cache import CachedShot
+from blindfit.learning.model import LEAST_CURRENT, Arrays
 from blindfit.machine import Machine
 from blindfit.machine.greens import circuit_flux
 from blindfit.runtime.arrays import Floats

@@ -24,7 +24,8 @@ def fit_trees(table: Table, extras: dict[str, bytes]) -> Fitted:
 
     def boost(target: Floats, rounds: int) -> Any:
         options = {"early_stopping": False, "min_samples_leaf": min(20, 1 + len(x) // 10)}
-        model = HistGradientBoostingRegressor(max_iter=rounds, random_state=plan.seed, **options)
+        seed = plan.seed % 2**32
+        model = HistGradientBoostingRegressor(max_iter=rounds, random_state=seed, **options)
         return model.fit(x, target)
 
     rounds, pace, models = plan.steps or _ROUNDS, 0.0, []
