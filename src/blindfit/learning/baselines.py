@@ -10,7 +10,7 @@ import numpy as np
 from blindfit.equilibria import Equilibria, Status
 from blindfit.learning import networks
 from blindfit.learning.features import readings_of
-from blindfit.learning.model import LEAST_CURRENT, Model, how_machines_differ, winding
+from blindfit.learning.model import Model, how_machines_differ, winding
 from blindfit.learning.portable import portable_features, reference_flux
 from blindfit.machine import Machine
 from blindfit.machine.greens import circuit_flux
@@ -57,7 +57,7 @@ class Baseline(Model):
         circuits = (machine if foreign else self.machine).circuits
         needed = readings_of(samples)[:, [True, True, *(c.measured for c in circuits)]]
         status = np.where(np.isfinite(needed).all(axis=1), 0, Status.MISSING_INPUT).astype(np.int32)
-        status[samples.ip < LEAST_CURRENT * machine.plasma_current.max_current] |= Status.NO_PLASMA
+        status[samples.ip < machine.plasma_current.least] |= Status.NO_PLASMA
         status |= Status.UNFAMILIAR if foreign else 0
         return status
 

@@ -19,7 +19,6 @@ from numpy.typing import NDArray
 from blindfit import __version__
 from blindfit.flux.shape import map_scalars
 from blindfit.learning.features import profiles_of, readings_of
-from blindfit.learning.model import LEAST_CURRENT
 from blindfit.learning.simulated import SimulatedSource, is_simulated
 from blindfit.machine import BUILT_IN, Machine
 from blindfit.machine.files import built_in_file, machine_from_json
@@ -131,7 +130,7 @@ def _decode(source: Source, machine: Machine | None) -> tuple[Records, dict[str,
         sound &= (records[name] >= lowest) & (records[name] <= highest)
     measured = [circuit.measured for circuit in machine.circuits]
     known = np.isfinite(measurements.coils[:, measured]).all(axis=1) & (measurements.r_bt > 0)
-    known &= measurements.ip > LEAST_CURRENT * machine.plasma_current.max_current
+    known &= measurements.ip > machine.plasma_current.least
     header = {
         "channels": [variants[0].thomson_r.tolist(), variants[0].thomson_z.tolist()],
         "good": np.flatnonzero(sound & known).tolist(),

@@ -16,8 +16,6 @@ from blindfit.shots.measurements import Measurements
 # A NumPy array, or a stand-in that has its operators: a PyTorch tensor or an ONNX tracer.
 Array = Any
 Arrays = dict[str, Array]
-# Below this share of the machine's largest current, there is no plasma.
-LEAST_CURRENT = 0.02
 
 
 @dataclass(frozen=True, eq=False, repr=False)

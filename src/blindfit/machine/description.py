@@ -93,9 +93,18 @@ class Passive(Conductor):
     resistance: PositiveFloat
 
 
+# Below this share of the machine's largest current, there is no plasma.
+LEAST_CURRENT = 0.02
+
+
 class PlasmaCurrent(Entry):
     column: Name = "magnetics_plasma_current"
     max_current: PositiveFloat
+
+    @property
+    def least(self) -> float:
+        """The current (A) below which there is no plasma."""
+        return LEAST_CURRENT * self.max_current
 
 
 class ToroidalField(Entry):

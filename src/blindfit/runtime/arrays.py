@@ -1,4 +1,4 @@
-"""Array types and physical constants."""
+"""Array types, physical constants and resampling in time."""
 
 from typing import Any
 
@@ -11,3 +11,12 @@ Bools = NDArray[np.bool_]
 
 MU0 = 4e-7 * np.pi
 ELECTRON_CHARGE = 1.602176634e-19
+
+
+def resample(new_time: Floats, time: Floats, values: Floats) -> Floats:
+    """`values` [time, column] at other times: linear between them, and constant beyond."""
+    position = np.interp(new_time, time, np.arange(len(time)))
+    before = np.minimum(position.astype(int), len(time) - 2)
+    share = (position - before).astype(values.dtype)[:, None]
+    resampled: Floats = values[before] + share * np.diff(values, axis=0)[before]
+    return resampled

@@ -74,7 +74,7 @@ def _by_time(rows: Floats) -> Floats:
 def _history_times(shot: Shot) -> Floats:
     """Whole multiples of the step, so that the choice of frames does not move them."""
     ip, start = shot.ip, shot.time.min()
-    flowing = np.abs(ip.values) > 0.02 * shot.machine.plasma_current.max_current / abs(ip.scale)
+    flowing = np.abs(ip.values) > shot.machine.plasma_current.least / abs(ip.scale)
     if len(ip.time) > 1 and flowing.any():
         start = min(start, ip.time[flowing.argmax()])
     start, end = start - LEAD, shot.time.max()

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from blindfit.learning.cache import CachedShot
-from blindfit.learning.model import LEAST_CURRENT, Arrays
+from blindfit.learning.model import Arrays
 from blindfit.machine import Machine
+from blindfit.machine.description import LEAST_CURRENT
 from blindfit.machine.greens import circuit_flux
 from blindfit.runtime.arrays import Floats
 from blindfit.scoring import envelope_from_wall

@@ -10,13 +10,11 @@ from blindfit.physics.eddy import eddy_amplitudes
 from blindfit.physics.fit.priors import Errors
 from blindfit.physics.fit.setting import Setting
 from blindfit.physics.fit.thomson import Reading, find_chords, pulse_medians, read_frame
-from blindfit.runtime.arrays import MU0, Floats
+from blindfit.runtime.arrays import MU0, Floats, resample
 from blindfit.runtime.compiled import kernel
 from blindfit.shots.align import sample_arrays
 from blindfit.shots.measurements import Currents, Measurements, Thomson
 
-# Below this share of the machine's largest current there is no plasma to reconstruct.
-LEAST_CURRENT = 0.02
 # A pulse with less than this share of its neighbours' channels has failed.
 SPARSE = 0.35
 
@@ -34,22 +32,17 @@ class Frame(NamedTuple):
     status: Status
 
 
-def has_plasma(setting: Setting, ip: float) -> bool:
-    return ip > LEAST_CURRENT * setting.machine.plasma_current.max_current
-
-
 def input_status(setting: Setting, ip: float, complete: bool, reading: Reading) -> Status:
     status = Status.OK if complete else Status.MISSING_INPUT
-    if not has_plasma(setting, ip):
+    if ip <= setting.machine.plasma_current.least:
         return status | Status.NO_PLASMA
     return status | Status.NO_THOMSON if reading.r.size - reading.marks < 4 else status
 
 
 def eddy_linkage(setting: Setting, ip: Floats, coils: Floats) -> Floats:
     """[time, mode]: the flux that drives eddy currents, with the plasma in its usual place."""
-    usual = setting.blob(setting.chamber.r_centre - 0.15 * setting.size, setting.midplane)
     linkage: Floats = np.nan_to_num(coils) @ setting.eddy.coil_linkage
-    return linkage + ip[:, None] * setting.eddy.plasma_linkage(usual)
+    return linkage + ip[:, None] * setting.usual_linkage
 
 
 def diffusion_time(setting: Setting, core_te: Floats) -> Floats:
@@ -95,7 +88,7 @@ def typical_temperature(ip: Floats) -> Floats:
 def frames_of(measurements: Measurements, setting: Setting, errors: Errors) -> list[Frame]:
     time, history = measurements.time, measurements.history
     given = np.column_stack([measurements.ip, measurements.coils])
-    bridged = _resample(history.time, np.column_stack([history.ip, history.coils]), time)
+    bridged = resample(time, history.time, np.column_stack([history.ip, history.coils]))
     currents = np.where(np.isnan(given), bridged, given)
     ip, coils = np.nan_to_num(currents[:, 0]), currents[:, 1:]
     complete = np.isnan(given).sum(axis=1) == np.isnan(bridged).sum(axis=1)
@@ -105,7 +98,7 @@ def frames_of(measurements: Measurements, setting: Setting, errors: Errors) -> l
     past_ip = np.maximum(np.nan_to_num(history.ip), 0)
     linkage = eddy_linkage(setting, past_ip, history.coils)
     decay = setting.eddy.decay_time
-    eddy = _resample(history.time, eddy_amplitudes(decay, history.time, linkage, 0 * decay), time)
+    eddy = resample(time, history.time, eddy_amplitudes(decay, history.time, linkage, 0 * decay))
     past = Currents(history.time, past_ip, history.coils)
     decay = diffusion_time(setting, _past_temperature(measurements, past))
     lagging = lagging_current(history.time, past_ip, decay, float(past_ip[0]))
@@ -121,14 +114,6 @@ def frames_of(measurements: Measurements, setting: Setting, errors: Errors) -> l
 def usual_r_bt(setting: Setting) -> float:
     coil = setting.machine.toroidal_field
     return 0.7 * coil.max_current * coil.r_bt_per_ampere
-
-
-def _resample(clock: Floats, values: Floats, time: Floats) -> Floats:
-    position = np.interp(time, clock, np.arange(clock.size))
-    before = position.astype(int)
-    after = np.minimum(before + 1, clock.size - 1)
-    rows: Floats = values[before] + (position - before)[:, None] * (values[after] - values[before])
-    return rows
 
 
 def _fill_gaps(time: Floats, values: Floats, default: float) -> Floats:

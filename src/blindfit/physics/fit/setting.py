@@ -1,7 +1,7 @@
 """What the fit needs to know of a machine, worked out once."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -38,6 +38,12 @@ class Setting:
         blob: Floats = (density / density.sum()).astype(np.float32)
         return blob
 
+    @cached_property
+    def usual_linkage(self) -> Floats:
+        """[mode]: what one ampere of plasma in its usual place links with each eddy mode."""
+        usual = self.blob(self.chamber.r_centre - 0.15 * self.size, self.midplane)
+        return self.eddy.plasma_linkage(usual)
+
 
 @lru_cache(maxsize=8)
 def setting_of(machine: Machine) -> Setting:
@@ -47,7 +53,6 @@ def setting_of(machine: Machine) -> Setting:
     vacuum = np.concatenate([MU0 / (2 * np.pi * size) * stray, circuit_flux(machine)])
     usual = machine.scenario.coil_currents
     mirrors = _mirrors(machine, size)
-    # A plasma sits between the middle of its chamber and the coils' plane of symmetry, if any.
     return Setting(
         machine=machine,
         chamber=chamber,
@@ -55,6 +60,7 @@ def setting_of(machine: Machine) -> Setting:
         eddy=eddy_modes(machine),
         size=size,
         time_scale=SECONDS_PER_SQUARE_METRE * chamber.r_centre**2,
+        # Between the middle of the chamber and the coils' plane of symmetry, if they have one.
         midplane=chamber.z_centre * (0.5 if mirrors.size else 1.0),
         usual_edges=_usual_edges(machine, chamber),
         vacuum=vacuum.astype(np.float32),

@@ -30,12 +30,3 @@ def rise(time: Floats, start: float, duration: float) -> Floats:
     share = np.clip((time - start) / duration, 0, 1)
     step: Floats = share * share * (3 - 2 * share)
     return step
-
-
-def resample(new_time: Floats, time: Floats, values: Floats) -> Floats:
-    """`values` [time, column] at other times: linear between them, and constant beyond."""
-    position = np.interp(new_time, time, np.arange(len(time)))
-    before = np.minimum(position.astype(int), len(time) - 2)
-    share = (position - before).astype(values.dtype)[:, None]
-    resampled: Floats = values[before] + share * np.diff(values, axis=0)[before]
-    return resampled

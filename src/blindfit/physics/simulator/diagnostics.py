@@ -6,13 +6,13 @@ from numpy.random import Generator
 from blindfit.flux.spline import Lattice, bicubic, lattice_of
 from blindfit.machine import Machine
 from blindfit.machine.scenario import Laser
-from blindfit.physics.simulator.chance import around, draw, resample, wander
+from blindfit.physics.simulator.chance import around, draw, wander
 from blindfit.physics.simulator.discharge import Discharge, charging_time
 from blindfit.physics.simulator.like import Template
 from blindfit.physics.simulator.plasma import PSI_N, Plasma
 from blindfit.physics.simulator.programme import Programme
 from blindfit.physics.simulator.ranges import ranges_of
-from blindfit.runtime.arrays import Bools, Floats
+from blindfit.runtime.arrays import Bools, Floats, resample
 from blindfit.runtime.compiled import fast_kernel
 from blindfit.runtime.errors import InputError
 from blindfit.shots.measurements import Thomson

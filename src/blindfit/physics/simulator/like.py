@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from blindfit.machine import Machine
-from blindfit.physics.simulator.chance import resample
 from blindfit.physics.simulator.shapes import families_of, room_of
-from blindfit.runtime.arrays import Floats
+from blindfit.runtime.arrays import Floats, resample
 from blindfit.runtime.errors import InputError
 from blindfit.shots.align import align
 from blindfit.shots.measurements import Thomson
