@@ -111,6 +111,22 @@ def test_a_worker_that_dies_while_sending_does_not_hang_the_run():
 
 
 @linux
+def test_a_task_that_fails_on_its_second_try_costs_no_other(tmp_path):
+    process = script(f"""
+        import os, pathlib
+        from blindfit.runtime.parallel import Workers, map_shots
+        tried = pathlib.Path({str(tmp_path / "tried")!r})
+        def task(n):
+            if n == 0 and not tried.exists():
+                tried.touch()
+                os.kill(os.getpid(), 9)
+            return (lambda: 0) if n == 0 else n
+        print([o.item for o in map_shots(task, range(4), Workers(2)) if o.error])
+    """)
+    assert process.communicate(timeout=60)[0] == "[0]\n"
+
+
+@linux
 def test_an_interrupt_ends_a_run_at_once():
     process = script("""
         import time

@@ -89,12 +89,13 @@ def _in_order(pool: Pool, items: list[Any]) -> Iterator[tuple[Any, Exception | N
     running: deque[Future[Any]] = deque()
     for position, item in enumerate(items):
         try:
-            for ahead in items[position + len(running) : position + pool.depth]:
-                running.append(pool.submit(ahead))
-            result = running.popleft().result()
-        except BrokenExecutor:
-            running.clear()
-            result = _alone(pool, item)
+            try:
+                for ahead in items[position + len(running) : position + pool.depth]:
+                    running.append(pool.submit(ahead))
+                result = running.popleft().result()
+            except BrokenExecutor:
+                running.clear()
+                result = _alone(pool, item)
         except InputError:
             raise
         except Exception as error:
