@@ -13,7 +13,7 @@ import numpy as np
 from blindfit.equilibria import Equilibria, Status
 from blindfit.formats import geqdsk, imas
 from blindfit.formats.cocos import factors
-from blindfit.formats.predictions import Prediction, open_prediction
+from blindfit.formats.predictions import Prediction, open_prediction, visit_prediction
 from blindfit.formats.slices import SlicedShot, slice_shot
 from blindfit.machine import Machine
 from blindfit.runtime.errors import InputError
@@ -106,13 +106,14 @@ def _stems(names: list[str]) -> list[str]:
 
 
 def _slice(path: Path, machine: Machine | None, cocos: int, job: _Job) -> SlicedShot:
-    with open_prediction(path) as prediction, blaming(path):
+    with visit_prediction(path) as prediction, blaming(path):
         if job.source is not None and prediction.names is None:
             equilibria = _from_submission(prediction, job.position, job.source, machine)
         else:
             equilibria = prediction.equilibria(job.position)
         if equilibria is None:
             raise InputError(f"it has no result for shot {job.name}. Reconstruct that one again.")
+    with blaming(path):
         return slice_shot(job.name, equilibria, cocos)
 
 

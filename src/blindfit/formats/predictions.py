@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -51,12 +51,26 @@ def open_prediction(source: str | Path | Member) -> Iterator[Prediction]:
 
         with _reading(path), NETCDF_LOCK:
             file = netCDF4.Dataset(path)
-        with closing(file):
-            if FORMAT_ATTRIBUTE in file.ncattrs():
+            is_result = FORMAT_ATTRIBUTE in file.ncattrs()
+        try:
+            if is_result:
                 yield _Result(file, path)
                 return
+        finally:
+            with NETCDF_LOCK:
+                file.close()
     with open_submission(source) as submission:
         yield _Bare(submission)
+
+
+@contextmanager
+def visit_prediction(source: str | Path | Member) -> Iterator[Prediction]:
+    """Open a prediction briefly, from one of several threads, which take turns.
+
+    The NetCDF library can crash when handles on one file overlap, even if their calls do not.
+    """
+    with NETCDF_LOCK, open_prediction(source) as prediction:
+        yield prediction
 
 
 class _Bare:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from blindfit.equilibria import Equilibria
-from blindfit.formats.predictions import open_prediction
+from blindfit.formats.predictions import visit_prediction
 from blindfit.formats.submission import ShotArrays
 from blindfit.machine import Machine
 from blindfit.runtime.arrays import Floats
@@ -30,7 +30,7 @@ class Catalogue:
         self.names = [source.name for source in sources]
         self._sources, self._prediction, self._machine = sources, prediction, machine
         if prediction is not None:
-            with open_prediction(prediction) as opened:
+            with visit_prediction(prediction) as opened:
                 self._places(opened.names, len(opened))
 
     def find(self, name: str) -> int:
@@ -51,7 +51,7 @@ class Catalogue:
         if self._prediction is None:
             return make_scene(read_shot(source, self._machine), None)
         # Opened afresh, so that a prediction that is written again shows on the next click.
-        with open_prediction(self._prediction) as opened:
+        with visit_prediction(self._prediction) as opened:
             place, names = self._places(opened.names, len(opened))[position], opened.names
             result = None if place is None else opened.equilibria(place)
             arrays = None if place is None or names else opened.arrays(place)
